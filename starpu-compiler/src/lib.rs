@@ -1,0 +1,1 @@
+//! The codelet compiler of the starpu crate.

@@ -1,0 +1,139 @@
+//! A parallel loop is a counter of chunks. The task's own worker runs them, and idle workers join in.
+//!
+//! The owner never runs anything else while it waits, so a short loop cannot end up behind an unrelated task.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+
+use parking_lot::Mutex;
+
+use crate::sched::queues::Queues;
+use crate::sync::relax;
+use crate::{Error, Result};
+
+thread_local! {
+    /// On a worker: its runtime's queues, and how many workers that has.
+    static CREW: Cell<Option<(*const Queues, usize)>> = const { Cell::new(None) };
+}
+
+/// Lets the loops that `work` starts on this thread call on the other workers.
+pub(super) fn enrol(queues: &Queues, workers: usize, work: impl FnOnce()) {
+    CREW.set(Some((queues, workers)));
+    work();
+    CREW.set(None);
+}
+
+type Body<'a> = dyn Fn(usize) -> Result<()> + Sync + 'a;
+
+struct Loop {
+    /// Valid while any chunk is unfinished.
+    body: *const Body<'static>,
+    chunks: usize,
+    next: AtomicUsize,
+    unfinished: AtomicUsize,
+    failure: Mutex<Option<Error>>,
+    owner: Thread,
+}
+
+// SAFETY: the body is `Sync`.
+unsafe impl Send for Loop {}
+// SAFETY: as above.
+unsafe impl Sync for Loop {}
+
+/// The loops that have chunks left to claim.
+#[derive(Default)]
+pub(crate) struct Loops {
+    open: Mutex<Vec<Arc<Loop>>>,
+    count: AtomicUsize,
+}
+
+pub(super) struct Helper(Arc<Loop>);
+
+impl Helper {
+    pub fn work(self) {
+        if self.0.run_chunks() {
+            self.0.owner.unpark();
+        }
+    }
+}
+
+impl Loop {
+    /// Claims and runs chunks until none is left. Returns whether this thread finished the loop.
+    fn run_chunks(&self) -> bool {
+        let mut done = 0;
+        loop {
+            let chunk = self.next.fetch_add(1, Ordering::Relaxed);
+            if chunk >= self.chunks {
+                return done > 0 && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done;
+            }
+            done += 1;
+            // SAFETY: this chunk is unfinished, so the owner is still inside `for_each_chunk`.
+            if let Err(error) = Error::catch(|| unsafe { (*self.body)(chunk) }) {
+                self.failure.lock().get_or_insert(error);
+                done += self.chunks.saturating_sub(self.next.swap(self.chunks, Ordering::Relaxed));
+            }
+        }
+    }
+}
+
+impl Loops {
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.count.load(Ordering::Acquire) > 0
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Vec<Arc<Loop>>)) -> Option<Arc<Loop>> {
+        let mut open = self.open.lock();
+        change(&mut open);
+        open.retain(|entry| entry.next.load(Ordering::Relaxed) < entry.chunks);
+        self.count.store(open.len(), Ordering::Release);
+        open.first().cloned()
+    }
+
+    pub(super) fn join(&self) -> Option<Helper> {
+        // Helpers go round the open loops.
+        self.change(|open| if open.len() > 1 { open.rotate_left(1) }).map(Helper)
+    }
+}
+
+/// How many threads a loop started here could use at this moment: this one, and the idle workers.
+pub fn available_workers() -> usize {
+    // SAFETY: `enrol` keeps the queues borrowed while the pointer is set.
+    CREW.get().map_or(1, |(queues, workers)| workers.min(1 + unsafe { &*queues }.sleep.idle()))
+}
+
+/// Calls `body` with each number in `0..chunks`. Inside a CPU task, idle workers take a share: this is how a
+/// hand-written version runs in parallel. Anywhere else the calls are made in order.
+///
+/// # Errors
+/// The error of a call that fails. No chunk starts after that.
+pub fn for_each_chunk(chunks: usize, body: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    match CREW.get() {
+        // SAFETY: `enrol` keeps the queues borrowed while the pointer is set.
+        Some((queues, workers)) if chunks > 1 && workers > 1 => share(unsafe { &*queues }, chunks, &body),
+        _ => (0..chunks).try_for_each(body),
+    }
+}
+
+fn share(queues: &Queues, chunks: usize, body: &Body<'_>) -> Result<()> {
+    let shared = Arc::new(Loop {
+        // SAFETY: only the lifetime changes, and this function returns only when every chunk has finished.
+        body: unsafe { std::mem::transmute::<*const Body<'_>, *const Body<'static>>(body) },
+        chunks: chunks.min(usize::MAX / 2),
+        next: AtomicUsize::new(0),
+        unfinished: AtomicUsize::new(chunks.min(usize::MAX / 2)),
+        failure: Mutex::new(None),
+        owner: thread::current(),
+    });
+    queues.loops.change(|open| open.push(Arc::clone(&shared)));
+    queues.sleep.notify();
+    shared.run_chunks();
+    queues.loops.change(|_| {});
+    let mut spins = 0;
+    while shared.unfinished.load(Ordering::Acquire) > 0 {
+        if spins < 500 { relax(&mut spins) } else { thread::park() }
+    }
+    shared.failure.lock().take().map_or(Ok(()), Err)
+}

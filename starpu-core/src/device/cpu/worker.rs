@@ -1,0 +1,96 @@
+//! The life of a CPU worker.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use super::loops;
+use crate::runtime::Shared;
+use crate::sched::queues::Local;
+use crate::task::node::{Ready, ReadyList};
+use crate::task::wait::InsideTask;
+
+/// How long an idle worker looks for work before it sleeps.
+const SEARCH: Duration = Duration::from_micros(100);
+/// After this many tasks a worker looks at the common queue first, and tells a throttled submitter of its progress.
+const ROUND: u64 = 64;
+
+/// One worker's counts. Only that worker writes them.
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub ran: AtomicU64,
+    /// Cancelled tasks too. It rises only after a task's successors have been released.
+    pub finished: AtomicU64,
+}
+
+fn bump(counter: &AtomicU64) -> u64 {
+    let count = counter.load(Ordering::Relaxed) + 1;
+    counter.store(count, Ordering::Release);
+    count
+}
+
+pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
+    let _inside = InsideTask::enter();
+    let (queues, counters) = (&shared.queues, &shared.counters[index]);
+    loops::enrol(queues, shared.config.cpus, || {
+        let mut ready = ReadyList::new();
+        while let Some(first) = search(shared, index, local) {
+            let mut next = Some(first);
+            while let Some(mut task) = next.take() {
+                let (ran, result) = shared.run_task(&mut task);
+                if ran {
+                    bump(&counters.ran);
+                }
+                shared.complete(task, result, &mut ready);
+                let fair = counters.finished.load(Ordering::Relaxed).is_multiple_of(ROUND);
+                // The best successor runs here next, with no trip through a queue.
+                shared.dispatch_with(&mut ready, |mut successor| {
+                    match &mut next {
+                        None => return next = Some(successor),
+                        Some(kept) if kept.header().priority < successor.header().priority => std::mem::swap(kept, &mut successor),
+                        Some(_) => {}
+                    }
+                    queues.push_local(local, successor);
+                });
+                bump(&counters.finished);
+                if let Some(outranked) = next.take_if(|task| fair || !queues.may_run(task.header().priority)) {
+                    queues.push_local(local, outranked);
+                }
+                if fair {
+                    shared.progress.notify();
+                }
+                next = next.or_else(|| queues.pop(index, local, fair));
+            }
+        }
+    });
+}
+
+/// Helps with parallel loops, or sleeps, until there is a task. Gives `None` when the runtime stops.
+fn search(shared: &Shared, index: usize, local: &Local) -> Option<Ready> {
+    let queues = &shared.queues;
+    'idle: loop {
+        queues.sleep.start_searching();
+        shared.progress.notify();
+        let mut since = Instant::now();
+        loop {
+            if queues.has_work() {
+                if let Some(task) = queues.pop(index, local, false) {
+                    queues.sleep.stop_searching(|| queues.has_work());
+                    return Some(task);
+                } else if let Some(helper) = queues.loops.join() {
+                    queues.sleep.stop_searching(|| queues.has_work());
+                    helper.work();
+                    continue 'idle;
+                }
+            } else if shared.is_stopped() {
+                return None;
+            } else if since.elapsed() > SEARCH {
+                queues.sleep.sleep(|| queues.has_work() || shared.is_stopped());
+                since = Instant::now();
+                continue;
+            }
+            // The submitter may need this core.
+            std::thread::yield_now();
+        }
+    }
+}

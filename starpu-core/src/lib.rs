@@ -1,0 +1,44 @@
+//! The task runtime of the `starpu` crate. Depend on that one: it re-exports what programs need from here.
+//!
+//! Work flows one way: `task` infers dependencies, `sched` places and orders, `data` moves, and `device` runs.
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("starpu needs a 64-bit target, since `usize` has 64 bits on every device");
+
+mod config;
+mod data;
+mod device;
+mod error;
+mod lang;
+mod runtime;
+mod sched;
+mod scope;
+mod stats;
+mod sync;
+mod target;
+mod task;
+
+pub use config::Builder;
+pub use data::{
+    Csr, CsrHandle, CsrRef, Handle, Kind, KindMut, Matrix, MatrixHandle, MatrixMut, MatrixRef, ReadGuard, Register,
+    Tiles, Variable, VariableHandle, VectorHandle, WriteGuard,
+};
+pub use device::cpu::{Isa, available_workers, for_each_chunk};
+pub use device::{DeviceInfo, native};
+pub use error::{Error, ErrorKind, Result};
+pub use lang::{Axis, Parallel, Plain, Real, Scalar, ScalarKind, Space, groups, lanes, parallel, parallel_unchecked};
+pub use num_complex::Complex;
+pub use runtime::Runtime;
+pub use scope::Scope;
+pub use stats::Stats;
+pub use target::Target;
+pub use task::{Arguments, Codelet, Mut, Outcome, Task, TaskId};
+
+/// What generated code calls. It is not part of the interface, and changes with the compiler.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::device::cpu::{Nest, Row, atomic};
+    pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape};
+    pub use crate::lang::witness::*;
+    pub use crate::task::{Estimate, Max, Min, Mode, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative};
+}

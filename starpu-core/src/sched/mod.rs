@@ -1,0 +1,9 @@
+//! Scheduling: where a task runs, and in which order ready tasks start.
+
+mod place;
+pub(crate) mod queues;
+pub(crate) mod ranked;
+pub(crate) mod signal;
+mod sleep;
+
+pub(crate) use place::Place;

@@ -1,0 +1,212 @@
+//! Infers dependencies: for each region of a root, which unfinished nodes wrote it and share it.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering;
+
+use smallvec::SmallVec;
+
+use super::Access;
+use super::graph::{Graph, Open};
+use super::node::{NodeRef, ReadyList};
+use crate::data::region::{CellId, Cells, Rect, RegionMap};
+use crate::data::root::Part;
+
+/// A part of more cells than this is worth a join or a merge, so that its next use is cheap.
+const FEW_CELLS: usize = 8;
+
+#[derive(Clone, Default)]
+struct Cell {
+    writer: NodeRef,
+    /// The nodes since `writer` that may run in any order: all readers, or all commuting updates.
+    sharers: SmallVec<[NodeRef; 2]>,
+    sharing: Access,
+}
+
+/// Reads of one part of many cells, with no write to the root between them. They wait for one join and are waited
+/// for through another, so each costs the same however finely the root is cut.
+struct ReadGroup {
+    rect: Rect,
+    start: NodeRef,
+    end: Open,
+}
+
+struct History {
+    cells: RegionMap<Cell>,
+    group: Option<Box<ReadGroup>>,
+}
+
+/// A root's history, which the lock of its runtime's graph guards.
+pub(crate) struct SharedHistory(UnsafeCell<History>);
+
+// SAFETY: it is reached only through `Graph::history`.
+unsafe impl Sync for SharedHistory {}
+
+impl SharedHistory {
+    pub fn new(whole: Rect) -> Self {
+        Self(UnsafeCell::new(History { cells: RegionMap::new(whole, Cell::default()), group: None }))
+    }
+}
+
+impl History {
+    /// The one cell that is `part`, or else all that it covers.
+    #[inline]
+    fn find(&mut self, part: &Part) -> Result<CellId, Cells> {
+        let cached = part.cell.load(Ordering::Relaxed);
+        if self.cells.is(cached, &part.rect) { Ok(cached) } else { self.search(part) }
+    }
+
+    fn search(&mut self, part: &Part) -> Result<CellId, Cells> {
+        let cells = self.cells.cover(&part.rect);
+        let [only] = cells[..] else { return Err(cells) };
+        part.cell.store(only, Ordering::Relaxed);
+        Ok(only)
+    }
+}
+
+impl Cell {
+    /// Whether an access would wait for nothing. It forgets finished nodes, so the next look is cheaper.
+    #[inline]
+    fn is_free(&mut self, access: Access) -> bool {
+        if self.writer.node.is_some() {
+            if !self.writer.is_finished() {
+                return false;
+            }
+            self.writer = NodeRef::NONE;
+        }
+        if access == Access::Read && self.sharing == Access::Read {
+            return true;
+        }
+        while self.sharers.last().is_some_and(NodeRef::is_finished) {
+            self.sharers.pop();
+        }
+        self.sharers.is_empty()
+    }
+
+    #[inline]
+    fn share(&mut self, node: NodeRef) {
+        if self.sharers.len() == self.sharers.capacity() && self.sharers.len() >= 16 {
+            self.sharers.retain(|sharer| !sharer.is_finished());
+            self.sharers.reserve(self.sharers.len());
+        }
+        self.sharers.push(node);
+    }
+}
+
+impl Graph {
+    /// Takes no borrow of the graph, since recording an access adds nodes. Callers hold one history at a time.
+    #[inline]
+    fn history<'p>(&mut self, part: &'p Part) -> &'p mut History {
+        // SAFETY: `&mut self` is the lock of the part's runtime, since other runtimes' handles are refused.
+        unsafe { &mut *part.root.history.0.get() }
+    }
+
+    /// Whether an access to `part` would wait for nothing.
+    #[inline]
+    pub fn is_free(&mut self, part: &Part, access: Access, ready: &mut ReadyList) -> bool {
+        let history = self.history(part);
+        if let Some(group) = &history.group {
+            if access == Access::Read && group.rect == part.rect {
+                return group.start.is_finished();
+            } else if access != Access::Read {
+                self.close_group(history, ready);
+            }
+        }
+        match history.find(part) {
+            Ok(id) => history.cells[id].is_free(access),
+            Err(cells) => {
+                let free = cells.iter().all(|&id| history.cells[id].is_free(access));
+                if cells.len() > FEW_CELLS && cells.iter().all(|&id| history.cells[id].is_free(Access::ReadWrite)) {
+                    history.cells.merge(&part.rect, Cell::default());
+                }
+                free
+            }
+        }
+    }
+
+    /// Makes `node` wait for the accesses that conflict with this one, and records it for those to come.
+    #[inline]
+    pub(super) fn record(&mut self, node: &mut Open, part: &Part, access: Access, ready: &mut ReadyList) {
+        let history = self.history(part);
+        if let Some(group) = &mut history.group {
+            if access == Access::Read && group.rect == part.rect && group.end.has_room() {
+                return Self::join_group(group, node);
+            } else if access != Access::Read {
+                self.close_group(history, ready);
+            }
+        }
+        match history.find(part) {
+            Ok(id) => {
+                let this = node.reference();
+                self.record_cell(node, this, &mut history.cells[id], access, ready);
+            }
+            Err(cells) => self.record_cells(node, history, &cells, part.rect, access, ready),
+        }
+    }
+
+    fn record_cells(
+        &mut self,
+        node: &mut Open,
+        history: &mut History,
+        cells: &[CellId],
+        rect: Rect,
+        access: Access,
+        ready: &mut ReadyList,
+    ) {
+        if access == Access::Read && cells.len() > FEW_CELLS {
+            self.close_group(history, ready);
+            let (mut start, end) = (self.open_join(), self.open_join());
+            for &id in cells {
+                self.record_cell(&mut start, end.reference(), &mut history.cells[id], access, ready);
+            }
+            let group = history.group.insert(Box::new(ReadGroup { rect, start: start.seal_join(ready), end }));
+            return Self::join_group(group, node);
+        }
+        let this = node.reference();
+        for &id in cells {
+            self.record_cell(node, this, &mut history.cells[id], access, ready);
+        }
+        if cells.len() > FEW_CELLS && access != Access::Commute {
+            history.cells.merge(&rect, Cell { writer: this, ..Cell::default() });
+        }
+    }
+
+    /// Makes `node` wait for the cell's conflicting accesses, and records `recorded` in its place.
+    #[inline]
+    fn record_cell(&mut self, node: &mut Open, recorded: NodeRef, cell: &mut Cell, access: Access, ready: &mut ReadyList) {
+        if let Access::Read | Access::Commute = access {
+            if cell.sharing != access {
+                self.end_sharing(cell, ready);
+                cell.sharing = access;
+            }
+            node.wait_for(cell.writer);
+            cell.share(recorded);
+        } else {
+            // Sharers wait for the writer, so waiting for them is enough.
+            if cell.sharers.is_empty() {
+                node.wait_for(cell.writer);
+            }
+            cell.sharers.iter().for_each(|&sharer| node.wait_for(sharer));
+            cell.sharers.clear();
+            cell.writer = recorded;
+        }
+    }
+
+    fn end_sharing(&mut self, cell: &mut Cell, ready: &mut ReadyList) {
+        if !cell.sharers.is_empty() {
+            let mut join = self.open_join();
+            cell.sharers.drain(..).for_each(|sharer| join.wait_for(sharer));
+            cell.writer = join.seal_join(ready);
+        }
+    }
+
+    fn join_group(group: &mut ReadGroup, node: &mut Open) {
+        node.wait_for(group.start);
+        group.end.wait_for(node.reference());
+    }
+
+    fn close_group(&mut self, history: &mut History, ready: &mut ReadyList) {
+        if let Some(group) = history.group.take() {
+            group.end.seal_join(ready);
+        }
+    }
+}

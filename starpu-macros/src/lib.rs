@@ -1,0 +1,1 @@
+//! The codelet and device attributes of the starpu crate.
