@@ -1,1 +1,30 @@
-//! x
+#![doc = include_str!("../README.md")]
+
+pub use starpu_core::{
+    Arguments, Axis, Builder, Codelet, Complex, Csr, CsrHandle, CsrRef, DeviceInfo, Error, ErrorKind, Handle, Isa, Kind,
+    KindMut, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Outcome, Parallel, Plain, ReadGuard, Real, Register, Result,
+    Runtime, Scalar, ScalarKind, Scope, Space, Stats, Target, Task, TaskId, Tiles, Variable, VariableHandle, VectorHandle,
+    WriteGuard, available_workers, for_each_chunk, groups, lanes, native, parallel, parallel_unchecked,
+};
+pub use starpu_kernels as kernels;
+pub use starpu_macros::{codelet, device};
+
+/// All that an ordinary program needs.
+pub mod prelude {
+    pub use crate::kernels::Op;
+    pub use crate::{
+        Complex, Csr, CsrHandle, CsrRef, Handle, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Real, Runtime, Scalar,
+        Target, Task, TaskId, VariableHandle, VectorHandle, codelet, device, groups, lanes, parallel, parallel_unchecked,
+    };
+}
+
+/// The NVRTC library that compiled the CUDA kernels during the build, if the build found one.
+pub const BUILD_NVRTC: Option<&str> = match env!("STARPU_NVRTC_LIBRARY") {
+    path if path.is_empty() => None,
+    path => Some(path),
+};
+
+#[doc(hidden)]
+pub use starpu_core::__private;
+#[doc(hidden)]
+pub use starpu_macros::link as __link;

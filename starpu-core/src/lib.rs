@@ -37,6 +37,9 @@ pub use task::{Arguments, Codelet, Mut, Outcome, Task, TaskId};
 /// What generated code calls. It is not part of the interface, and changes with the compiler.
 #[doc(hidden)]
 pub mod __private {
+    pub use std::mem::MaybeUninit;
+
+    pub use crate::{__absent as absent, Isa, Result};
     pub use crate::device::cpu::{Nest, Row, atomic};
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape};
     pub use crate::lang::witness::*;

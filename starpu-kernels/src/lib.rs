@@ -1,1 +1,15 @@
-//! Dense and sparse linear algebra codelets for the starpu crate.
+//! Linear algebra for the `starpu` crate, which re-exports this as `starpu::kernels`.
+//!
+//! Each kernel is a codelet: submit it with `name::task(..)`, call it from another codelet, or call it directly.
+
+// Generated code names `::starpu`, and that crate depends on this one.
+extern crate self as starpu;
+
+mod product;
+mod matrix_market;
+
+pub use product::{Op, gemm};
+pub use matrix_market::read_matrix_market;
+
+use starpu_core::*;
+use starpu_macros::link as __link;

@@ -12,17 +12,17 @@ const MAX_REDUCING_BLOCKS: u64 = 1024;
 /// The iterations of a kernel, innermost first.
 #[derive(Clone, Copy)]
 pub struct Shape {
+    /// The iterations along each axis.
     pub counts: [u64; 3],
     /// The threads of a work-group, if each iteration is a group. Otherwise 0, and each is a thread.
     pub lanes: u32,
+    /// Whether each block leaves a partial result.
     pub reduces: bool,
     /// Whether one thread, or one group, must run the iterations in order.
     pub in_order: bool,
 }
 
 impl Shape {
-    pub const SERIAL: Self = Self { counts: [1; 3], lanes: 0, reduces: false, in_order: true };
-
     /// It depends on the shape and the device alone, so that a reduction's order does too.
     pub(super) fn geometry(&self, max_threads: u32) -> Geometry {
         let [width, height, depth] = self.counts;

@@ -128,10 +128,12 @@ impl Launcher<'_> {
         }
     }
 
+    /// Runs a hand-written CUDA version, if this is a CUDA device. Returns whether it did.
     pub fn on_cuda(&mut self, run: impl FnOnce(&native::Cuda<'_>) -> Result<()>) -> Result<bool> {
         self.hand_written(|backend: &super::cuda::Cuda, stream| backend.current(|| run(&native::Cuda { backend, stream })))
     }
 
+    /// The same for OpenCL.
     pub fn on_opencl(&mut self, run: impl FnOnce(&native::OpenCl<'_>) -> Result<()>) -> Result<bool> {
         let target = self.device.info.target;
         Ok(target == Target::OpenCl && self.hand_written(|backend, stream| run(&native::OpenCl { backend, stream }))?)

@@ -16,16 +16,21 @@ pub struct Program {
     pub ptx: &'static [u8],
     /// Empty unless the build named a real architecture.
     pub cubin: &'static [u8],
+    /// In the order that launches number them.
     pub kernels: &'static [Kernel],
     /// An empty FPGA kernel whose name holds a hash of the source, by which an image is known to match.
     pub stamp: &'static CStr,
     /// The message of each check, for [`fault`](crate::task::fault).
     pub sites: &'static [&'static str],
+    /// Whether the compiler may fuse and reorder.
     pub fast_math: bool,
+    /// See [`Codelet::report`](crate::Codelet::report).
     pub report: &'static str,
 }
 
+/// One entry point of a program.
 pub struct Kernel {
+    /// Its name in the source.
     pub name: &'static CStr,
     /// Whether it holds a check.
     pub fallible: bool,
@@ -35,7 +40,9 @@ pub struct Kernel {
 pub struct DeviceCode {
     /// By target.
     pub targets: [bool; 4],
+    /// Enqueues the task.
     pub run: unsafe fn(*mut u8, &[View], &mut Launcher<'_>) -> Result<()>,
+    /// What a device must have.
     pub needs: Needs,
     /// Whether it ends whatever its data holds, and so may start before its predecessors are known to have passed.
     pub always_ends: bool,
@@ -44,7 +51,9 @@ pub struct DeviceCode {
 /// What a codelet needs, or what a device has.
 #[derive(Clone, Copy, Debug)]
 pub struct Needs {
+    /// Double precision.
     pub f64: bool,
+    /// Atomics on 64-bit words.
     pub atomics64: bool,
     /// Correctly rounded `f32` division and square root.
     pub exact_division: bool,
@@ -52,10 +61,14 @@ pub struct Needs {
     pub denormals: bool,
     /// Threads in a group.
     pub lanes: u32,
+    /// Bytes of shared memory for a group.
     pub shared_bytes: usize,
 }
 
 impl Needs {
+    /// The needs of a hand-written version.
+    pub const NONE: Self = Self { f64: false, atomics64: false, exact_division: false, denormals: false, lanes: 0, shared_bytes: 0 };
+
     /// The needs of a codelet that calls one with `other`.
     pub const fn and(self, other: Self) -> Self {
         Self {
@@ -98,11 +111,13 @@ pub enum KernelArg {
 }
 
 impl KernelArg {
+    /// The start of a view.
     #[inline]
     pub fn data(view: View) -> Self {
         Self::Data(view.base, view.offset as u64)
     }
 
+    /// A scalar, as its bytes.
     #[inline]
     pub fn value<const N: usize>(bytes: [u8; N]) -> Self {
         let mut padded = [0; 8];

@@ -34,7 +34,7 @@ impl Queue {
     }
 
     pub fn pop(&self) -> Option<Ready> {
-        self.has_task().then(|| self.tasks.lock().pop())?.inspect(|_| drop(self.queued.fetch_sub(1, Ordering::Relaxed)))
+        self.has_task().then(|| self.tasks.lock().pop())?.inspect(|_| _ = self.queued.fetch_sub(1, Ordering::Relaxed))
     }
 
     /// The tasks that are queued or in flight.

@@ -56,6 +56,8 @@ pub trait Scalar:
 
     /// The nearest value to a real number.
     fn from_f64(value: f64) -> Self;
+    /// The nearest value to a complex number. A real type drops `imag`.
+    fn from_parts(real: f64, imag: f64) -> Self;
     /// The complex conjugate. A real number is its own.
     fn conj(self) -> Self;
     /// The real part, as an `f64`.
@@ -92,6 +94,7 @@ macro_rules! reals {
             const ONE: Self = 1.0;
             const KIND: ScalarKind = ScalarKind::$kind;
             #[inline] fn from_f64(value: f64) -> Self { value as $real }
+            #[inline] fn from_parts(real: f64, _: f64) -> Self { real as $real }
             #[inline] fn conj(self) -> Self { self }
             #[inline] fn real(self) -> f64 { self.into() }
             #[inline] fn imag(self) -> f64 { 0.0 }
@@ -102,6 +105,7 @@ macro_rules! reals {
             const ONE: Self = Complex::new(1.0, 0.0);
             const KIND: ScalarKind = ScalarKind::$complex;
             #[inline] fn from_f64(value: f64) -> Self { Complex::new(value as $real, 0.0) }
+            #[inline] fn from_parts(real: f64, imag: f64) -> Self { Complex::new(real as $real, imag as $real) }
             #[inline] fn conj(self) -> Self { Complex::conj(&self) }
             #[inline] fn real(self) -> f64 { self.re.into() }
             #[inline] fn imag(self) -> f64 { self.im.into() }

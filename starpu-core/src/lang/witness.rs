@@ -75,3 +75,10 @@ impl<F> SameFunction<F> for F {}
 
 /// Compiles only if both arguments are the same function.
 pub fn same_function<F, G: SameFunction<F>>(_: F, _: G) {}
+
+/// Stands in the chain of linking macros for a name that has none, and adds an empty definition.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __absent {
+    ([($($next:tt)*) $($later:tt)*] $($state:tt)*) => { $($next)*! { [$($later)*] $($state)* "" } };
+}

@@ -106,6 +106,19 @@ pub struct Estimate {
     pub overwrites: u64,
 }
 
+impl Estimate {
+    /// Adds the work of so many calls of another codelet.
+    ///
+    /// # Safety
+    /// The values and shapes are fit for the callee.
+    pub unsafe fn add_call(&mut self, times: f64, callee: &Codelet, values: *mut u8, views: &[View]) {
+        // SAFETY: the caller's contract.
+        let call = callee.estimate.map_or(Self::default(), |predict| unsafe { predict(values, views) });
+        self.operations += times * call.operations;
+        self.bounded &= call.bounded;
+    }
+}
+
 /// A compiled codelet, from `name::codelet()`. A generic codelet has one for each type.
 ///
 /// The entry points take the packed by-value arguments, and a view for each of `params`. `cpu` takes the

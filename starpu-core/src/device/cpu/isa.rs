@@ -38,9 +38,14 @@ impl Isa {
         Self::Baseline
     }
 
-    /// Calls `body`, compiled for the current instruction set. It must be `#[inline(always)]` to gain anything.
+    /// `body`, compiled for the current instruction set. It must be `#[inline(always)]` to gain anything.
     #[inline(always)]
-    pub fn run<A, R>(body: &impl Fn(A) -> R, argument: A) -> R {
+    pub fn best<A, R>(body: impl Fn(A) -> R) -> impl Fn(A) -> R {
+        move |argument| Self::run(&body, argument)
+    }
+
+    #[inline(always)]
+    fn run<A, R>(body: &impl Fn(A) -> R, argument: A) -> R {
         #[cfg(target_arch = "x86_64")]
         {
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512cd")]

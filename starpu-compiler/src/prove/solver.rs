@@ -1,0 +1,237 @@
+//! Shows that a polynomial is 0 or more.
+//!
+//! To remove the innermost unknown from a goal, it subtracts a multiple of a fact that bounds that unknown. What is
+//! left is enough for the goal, so the method is sound, though not complete.
+
+use std::rc::Rc;
+
+use super::poly::{PRIME, Poly, Sym};
+use crate::ir::{Expr, Op};
+use crate::prim::Prim;
+
+/// The steps that one goal may take.
+const FUEL: u32 = 150;
+
+/// Polynomials in launch-time values that must be 0 or more.
+pub type Needs = Vec<Poly>;
+
+pub fn merge(mut needs: Needs, more: &Needs) -> Needs {
+    for need in more {
+        // Of two that differ by a constant, the smaller implies the other.
+        match needs.iter_mut().find(|known| known.varying_terms() == need.varying_terms()) {
+            Some(known) if need.constant_term() < known.constant_term() => known.clone_from(need),
+            Some(_) => {}
+            None => needs.push(need.clone()),
+        }
+    }
+    needs
+}
+
+/// `poly >= 0`, provided that `needs` hold.
+#[derive(Clone)]
+pub struct Fact {
+    pub poly: Poly,
+    pub needs: Needs,
+    /// The innermost unknown, which the fact is used to bound.
+    top: Sym,
+}
+
+/// An integer, provided that `needs` hold.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Value {
+    pub poly: Poly,
+    pub needs: Needs,
+}
+
+impl From<Poly> for Value {
+    fn from(poly: Poly) -> Self {
+        Self { poly, needs: Vec::new() }
+    }
+}
+
+impl Value {
+    pub fn with(&self, other: &Self, combine: impl FnOnce(&Poly, &Poly) -> Poly) -> Self {
+        Self { poly: combine(&self.poly, &other.poly), needs: merge(self.needs.clone(), &other.needs) }
+    }
+
+    pub fn map(&self, change: impl FnOnce(&Poly) -> Poly) -> Self {
+        Self { poly: change(&self.poly), needs: self.needs.clone() }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Symbol {
+    /// How many parallel loops it varies with.
+    pub level: u8,
+    pub range: (i128, i128),
+    /// How to compute it at the launch, if that can be done.
+    pub origin: Option<Expr>,
+    /// What holds of it wherever it is used.
+    pub facts: Vec<Rc<Fact>>,
+    /// Values, of which it is one, each with what then holds.
+    pub cases: Vec<(Value, Vec<Rc<Fact>>)>,
+    /// For a remainder: a polynomial in it that is 0.
+    pub identity: Option<Value>,
+}
+
+/// Which unknowns a second iteration has its own copies of.
+#[derive(Clone, Default)]
+pub struct Priming {
+    pub level: u8,
+    /// Shown to be the same in both.
+    pub equal: Vec<Sym>,
+}
+
+pub struct Solver {
+    pub symbols: Vec<Symbol>,
+    pub facts: Vec<Rc<Fact>>,
+    /// What is true of all but degenerate launches. A condition that these refute is not worth checking.
+    pub usual: Vec<Rc<Fact>>,
+    pub priming: Priming,
+    fuel: u32,
+}
+
+impl Solver {
+    pub fn new() -> Self {
+        Self { symbols: vec![Symbol::default()], facts: Vec::new(), usual: Vec::new(), priming: Priming::default(), fuel: 0 }
+    }
+
+    pub fn symbol(&self, sym: Sym) -> &Symbol {
+        &self.symbols[(sym & !PRIME) as usize]
+    }
+
+    pub fn is_known_at_launch(&self, poly: &Poly) -> bool {
+        poly.symbols().all(|sym| self.symbol(sym).origin.is_some())
+    }
+
+    fn top(&self, poly: &Poly) -> Option<Sym> {
+        poly.symbols().max_by_key(|&sym| (self.symbol(sym).origin.is_none(), self.symbol(sym).level, sym & !PRIME, sym))
+    }
+
+    pub fn fact(&self, value: Value) -> Option<Rc<Fact>> {
+        Some(Rc::new(Fact { top: self.top(&value.poly)?, poly: value.poly, needs: value.needs }))
+    }
+
+    /// The polynomial as the second iteration has it.
+    pub fn primed(&self, poly: &Poly) -> Poly {
+        let Priming { level, equal } = &self.priming;
+        poly.rename(|sym| if self.symbol(sym).level >= *level && !equal.contains(&sym) { sym | PRIME } else { sym })
+    }
+
+    pub fn primed_facts(&self, facts: &[Rc<Fact>]) -> Vec<Rc<Fact>> {
+        let prime = |fact: &Rc<Fact>| match fact.poly.symbols().any(|sym| self.symbol(sym).level >= self.priming.level) {
+            true => self.fact(Value { poly: self.primed(&fact.poly), needs: fact.needs.clone() }),
+            false => Some(Rc::clone(fact)),
+        };
+        facts.iter().filter_map(prime).collect()
+    }
+
+    /// A launch-time test of all the needs.
+    pub fn condition(&self, needs: &Needs) -> Expr {
+        Expr::all(needs.iter().map(|need| {
+            let origin = |sym| self.symbol(sym).origin.clone().expect("a need has only launch-time values");
+            let terms = need.terms().iter().map(|&(monomial, scale)| Expr::op(Op::Term(scale), Prim::I64, monomial.factors().map(origin).collect()));
+            Expr::op(Op::NonNegative, Prim::Bool, terms.collect())
+        }))
+    }
+
+    /// Shows that `goal >= 0`: outright if it can, and otherwise, with `hoist`, under conditions.
+    pub fn prove(&mut self, goal: &Poly, hoist: bool) -> Option<Needs> {
+        [false, true].into_iter().take(1 + usize::from(hoist)).find_map(|hoist| {
+            self.fuel = FUEL;
+            self.search(goal, hoist)
+        })
+    }
+
+    /// Whether the goal holds by the ranges of its unknowns alone.
+    fn is_plain(&self, goal: &Poly) -> bool {
+        let least = goal.terms().iter().try_fold(0i128, |sum, &(monomial, scale)| {
+            let (mut low, mut high) = (scale, scale);
+            for (least, greatest) in monomial.factors().map(|sym| self.symbol(sym).range) {
+                let corners = [low, high].map(|end| [end.saturating_mul(least), end.saturating_mul(greatest)]);
+                (low, high) = (*corners.as_flattened().iter().min()?, *corners.as_flattened().iter().max()?);
+            }
+            sum.checked_add(low).filter(|_| low > i128::MIN)
+        });
+        least.is_some_and(|least| least >= 0)
+    }
+
+    fn search(&mut self, goal: &Poly, hoist: bool) -> Option<Needs> {
+        if goal.is_void() || self.fuel == 0 {
+            return None;
+        } else if self.is_plain(goal) {
+            return Some(Vec::new());
+        }
+        self.fuel -= 1;
+        let top = self.top(goal)?;
+        if hoist && self.symbol(top).origin.is_some() {
+            return self.leave_to_launch(goal);
+        }
+        let (coefficient, Symbol { range, facts: own, cases, .. }) = (goal.coefficient(top), self.symbol(top).clone());
+        let own = if top & PRIME == 0 { own } else { self.primed_facts(&own) };
+        let usable = self.facts.iter().rev().chain(&own).filter(|fact| fact.top == top && (hoist || fact.needs.is_empty()));
+        let bounds: Vec<_> = usable.map(|fact| (fact.poly.coefficient(top), Rc::clone(fact))).collect();
+        let sign = [1, -1].into_iter().find_map(|sign| Some((sign, self.search(&coefficient.times(sign), false)?)));
+        let sign = sign.or_else(|| Some((1, self.search(&coefficient, hoist).filter(|_| hoist)?)));
+
+        for (its, fact) in bounds {
+            let (rest, needs) = match (its.as_constant(), &sign) {
+                _ if its == coefficient => (goal - &fact.poly, &fact.needs),
+                // `scale * goal > -scale` is enough, in integers.
+                (Some(scale), Some((sign, needs))) if scale.signum() == *sign => {
+                    let rest = &goal.times(scale.abs()).plus(scale.abs() - 1) - &(&coefficient.times(*sign) * &fact.poly);
+                    (rest, &merge(needs.clone(), &fact.needs))
+                }
+                // A fact about `k * step` bounds any positive multiple of that.
+                (None, _) if let (multiple, none) = coefficient.divide(&its) && none.is_zero() && self.is_plain(&multiple) => {
+                    (goal - &(&multiple * &fact.poly), &fact.needs)
+                }
+                _ => continue,
+            };
+            if let Some(found) = self.search(&rest, hoist) {
+                return Some(merge(found, needs));
+            }
+        }
+        self.split_cases(goal, top, &cases, hoist).or_else(|| {
+            let (sign, needs) = sign?;
+            let end = Poly::constant(if sign > 0 { range.0 } else { range.1 });
+            self.search(&goal.substitute(top, &end), hoist).map(|found| merge(found, &needs))
+        })
+    }
+
+    fn split_cases(&mut self, goal: &Poly, sym: Sym, cases: &[(Value, Vec<Rc<Fact>>)], hoist: bool) -> Option<Needs> {
+        cases.first()?;
+        cases.iter().try_fold(Vec::new(), |needs, (value, facts)| {
+            let (poly, facts) = if sym & PRIME == 0 { (value.poly.clone(), facts.clone()) } else { (self.primed(&value.poly), self.primed_facts(facts)) };
+            let before = self.facts.len();
+            self.facts.extend(facts);
+            let found = self.search(&goal.substitute(sym, &poly), hoist).filter(|_| hoist || value.needs.is_empty());
+            self.facts.truncate(before);
+            Some(merge(merge(needs, &found?), &value.needs))
+        })
+    }
+
+    fn leave_to_launch(&mut self, goal: &Poly) -> Option<Needs> {
+        let fuel = std::mem::replace(&mut self.fuel, FUEL / 3);
+        let result = self.search(goal, false).or_else(|| self.is_plausible(goal).then(|| vec![goal.clone()]));
+        self.fuel = fuel;
+        result
+    }
+
+    /// Whether an ordinary launch could meet the condition. One that cannot would only ever select the slow version.
+    fn is_plausible(&mut self, goal: &Poly) -> bool {
+        const HUGE: i128 = 1 << 30;
+        let (constant, terms) = (goal.constant_term(), goal.varying_terms());
+        if constant < -HUGE || terms.iter().any(|term| term.1 < -HUGE && constant < HUGE * HUGE) {
+            return false;
+        } else if constant <= 0 && terms.iter().all(|term| term.1 < 0) && self.is_plain(&-goal) {
+            return false;
+        }
+        let before = self.facts.len();
+        self.facts.extend(self.usual.iter().cloned());
+        self.fuel = FUEL / 3;
+        let refuted = self.search(&(-goal).plus(-1), false).is_some();
+        self.facts.truncate(before);
+        !refuted
+    }
+}

@@ -1,0 +1,17 @@
+//! The codelet language, on every target against the direct call.
+
+#![allow(clippy::needless_range_loop, clippy::too_many_arguments, reason = "kernels are written this way")]
+
+#[macro_use]
+#[path = "../common/mod.rs"]
+mod common;
+
+mod checks;
+mod control;
+mod faults;
+mod groups;
+mod idioms;
+mod numbers;
+mod options;
+mod parallel;
+mod sharing;
