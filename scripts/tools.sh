@@ -48,3 +48,8 @@ need_cuda_fixture() {
     g++ "${flags[@]}" -I"$CUDA/include" "$sources/driver.cpp" -o "$FIXTURE/libcuda.so"
     ln -sf libcuda.so "$FIXTURE/libcublas.so"
 }
+
+# The examples that take --target.
+portable_examples() {
+    basename -s .rs examples/*.rs | grep -v fpga
+}

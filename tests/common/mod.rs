@@ -90,9 +90,10 @@ pub fn assert_same_bits(target: Target, got: &impl Debug, wanted: &impl Debug) {
     assert_eq!(got.len(), wanted.len(), "on {target}");
 }
 
-/// Whether the only thing wrong is that an FPGA lacks something, which makes it ineligible.
+/// Whether the only thing wrong is that the FPGA emulator or oclgrind rounds in its own way, which makes it ineligible.
 pub fn is_ineligible(target: Target, submitted: &Result<TaskId>) -> bool {
-    target == Target::Fpga && submitted.as_ref().is_err_and(|error| error.to_string().contains(" has no "))
+    let Err(why) = submitted.as_ref().map_err(ToString::to_string) else { return false };
+    why.contains(" has no ") && (target == Target::Fpga || why.contains("Oclgrind"))
 }
 
 /// `on_each!(name(val a, ref x, mut y))` runs the task on each target. It gives the target and the `mut` arguments,

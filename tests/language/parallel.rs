@@ -247,7 +247,7 @@ fn spmv(a: CsrRef<f32>, x: &[f32], y: &mut [f32]) {
 
 #[test]
 fn a_csr_needs_no_check_in_its_loop_and_splits_with_its_vector() {
-    assert_eq!(spmv::codelet().report().matches("kept").count(), 1, "{}", spmv::codelet().report());
+    assert!(!spmv::codelet().report().contains("kept") && !spmv::codelet().report().contains("hoisted"), "{}", spmv::codelet().report());
     let a = Csr::new(5, 4, vec![0, 2, 2, 3, 6, 6], vec![3, 0, 1, 0, 1, 2], floats(6)).unwrap();
     let (wanted,) = agree!(spmv(ref a, ref floats(4), mut vec![9.0f32; 5]));
     for target in targets() {

@@ -8,6 +8,7 @@ mod common;
 
 mod algebra;
 mod discrete;
+mod neighbours;
 mod signals;
 mod stencils;
 

@@ -166,12 +166,6 @@ impl Receiver {
     fn find(self, name: &str) -> Option<&'static Entry> {
         self.entries().find(|entry| entry.0.contains(name) && entry.0.split(' ').any(|known| known == name))
     }
-
-    /// The method's name, for each that there is.
-    #[cfg(test)]
-    pub fn names(self) -> impl Iterator<Item = &'static str> {
-        self.entries().flat_map(|entry| entry.0.split(' '))
-    }
 }
 
 fn aliases(ty: &Ty) -> Vec<(String, Ty)> {

@@ -36,8 +36,14 @@ impl<'l> Lower<'l> {
                 Err(Stop::Diverged)
             }),
             H::For(label, pattern, items, body) => {
-                let items = self.value(items).and_then(|value| self.iterator(value, &self.ty(items.1)))?;
                 let each = |this: &mut Self, item| this.bind_value(pattern, item).and_then(|()| this.iteration(*label, body));
+                let items = match self.value(items)? {
+                    // Unrolled, a stencil's offsets are there for the prover to see.
+                    Value::Elements(few) if few.len() <= 9 => {
+                        return self.labelled(*label, ty, |this| few.into_iter().try_for_each(|item| each(this, item)).map(|()| Value::UNIT));
+                    }
+                    value => self.iterator(value, &self.ty(items.1))?,
+                };
                 self.labelled(*label, ty, |this| this.each_item(&items, each).map(|()| Value::UNIT))
             }
             H::Parallel { kind, label, pattern, axes, body } => self.labelled(*label, ty, |this| {

@@ -99,7 +99,8 @@ impl<'l> Lower<'l> {
             Source::Range { start, end: None, .. } => Value::Scalar(start.add(&k.cast(start.ty))),
             Source::Range { start, end: Some(end), inclusive } => {
                 let item = self.atom(start.advance(k));
-                self.assume(start.le(&item).and(&if *inclusive { item.le(end) } else { item.lt(end) }));
+                let below = |value: &Expr| if *inclusive { value.le(end) } else { value.lt(end) };
+                self.assume(Expr::all([below(start), start.le(&item), below(&item)]));
                 Value::Scalar(item)
             }
             Source::Elements(slice) => Value::reference(self.element(slice, k)),

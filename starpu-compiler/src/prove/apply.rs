@@ -2,47 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use super::reductions::{Notes, when_set};
+use super::reductions::when_set;
 use super::solver::{Needs, merge};
 use super::survey::Findings;
 use super::writes::Write;
 use crate::ir::*;
 use crate::prim::Prim;
 
-pub fn run(tables: &mut Tables, block: &mut Block, findings: &Findings, notes: &mut Notes) {
-    each_stmt(block, &mut |stmt| notes.extend(describe(tables, stmt, findings).map(|note| (stmt.at, note))));
-    outside_loops(tables, block, findings);
-}
-
-fn describe(tables: &Tables, stmt: &Stmt, findings: &Findings) -> Option<String> {
-    match &stmt.kind {
-        Kind::Check(_, site, _) => {
-            let verdict = findings.checks.get(&stmt.id).map_or("kept", |needs| if needs.is_empty() { "proved" } else { "hoisted" });
-            Some(format!("{}: {verdict}", tables.sites[*site].what))
-        }
-        Kind::Assign(Target::Memory(access), ..) => {
-            let rank = |write: &Write| match write {
-                Write::Disjoint(needs) if needs.is_empty() => (0, "disjoint"),
-                Write::Disjoint(_) => (1, "disjoint if the launch check passes, else in order"),
-                Write::MaybeAtomic(_) => (2, "disjoint if the launch check passes, else atomic"),
-                Write::Trusted => (3, "unchecked"),
-                Write::Atomic => (4, "atomic"),
-                Write::Reduction(..) => (5, "reduction"),
-            };
-            let (_, verdict) = findings.writes.get(&stmt.id)?.iter().map(rank).max()?;
-            Some(format!("write to `{}`: {verdict}", tables.buffers[access.buffer].name))
-        }
-        _ => None,
-    }
-}
-
-fn outside_loops(tables: &mut Tables, block: &mut Block, findings: &Findings) {
+pub fn run(tables: &mut Tables, block: &mut Block, findings: &Findings) {
     for mut stmt in std::mem::take(block) {
         match &stmt.kind {
             Kind::Check(..) if findings.checks.contains_key(&stmt.id) => {}
             Kind::Parallel(_) => block.extend(versions(tables, stmt, findings)),
             _ => {
-                stmt.kind.blocks_mut().for_each(|inner| outside_loops(tables, inner, findings));
+                stmt.kind.blocks_mut().for_each(|inner| run(tables, inner, findings));
                 block.push(stmt);
             }
         }
@@ -50,7 +23,7 @@ fn outside_loops(tables: &mut Tables, block: &mut Block, findings: &Findings) {
 }
 
 /// What the fast version of a loop needs, and what it needs to run in parallel at all.
-fn needs(stmt: &Stmt, findings: &Findings) -> (Needs, Needs) {
+pub fn needs(stmt: &Stmt, findings: &Findings) -> (Needs, Needs) {
     let (mut fast, mut order) = (Vec::new(), Vec::new());
     each_stmt(std::slice::from_ref(stmt), &mut |stmt| {
         fast = findings.checks.get(&stmt.id).into_iter().fold(std::mem::take(&mut fast), merge);

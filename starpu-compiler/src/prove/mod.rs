@@ -8,9 +8,12 @@
 //! accesses. `apply` then gives each parallel loop a fast version and, if that has conditions, one to fall back on.
 
 mod apply;
+#[cfg(test)]
+mod brute_force;
 mod poly;
 mod races;
 mod reductions;
+mod report;
 mod solver;
 mod survey;
 mod values;
@@ -31,9 +34,7 @@ pub fn prove(tables: &mut Tables, body: &mut Block) -> Result<Proved> {
     reductions::find(tables, body, &mut notes)?;
     let findings = survey::run(tables, body)?;
     let overwrites = apply::overwrites(tables, body, &findings);
-    apply::run(tables, body, &findings, &mut notes);
-    notes.sort_by_key(|(at, _)| (at.file, at.line));
-    let mut lines: Vec<_> = notes.iter().map(|(at, note)| format!("{}:{}: {note}\n", tables.files[at.file], at.line)).collect();
-    lines.dedup();
-    Ok(Proved { report: lines.concat(), overwrites })
+    let report = report::report(tables, body, &findings, notes);
+    apply::run(tables, body, &findings);
+    Ok(Proved { report, overwrites })
 }

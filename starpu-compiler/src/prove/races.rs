@@ -121,6 +121,10 @@ impl Pair<'_, '_> {
             if step > 1 && value.constant_term() % step != 0 {
                 return Some(Vec::new());
             }
+            let mut unequal = self.values.solver.facts.iter().filter(|fact| !fact.is_bound() && (self.hoist || fact.needs.is_empty()));
+            if let Some(fact) = unequal.find(|fact| !value.is_void() && (fact.poly == *value || fact.poly == -value)) {
+                return Some(fact.needs.clone());
+            }
             self.prove(&value.plus(-1)).or_else(|| self.prove(&(-value).plus(-1)))
         })
     }

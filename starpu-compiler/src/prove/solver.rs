@@ -27,13 +27,23 @@ pub fn merge(mut needs: Needs, more: &Needs) -> Needs {
     needs
 }
 
-/// `poly >= 0`, provided that `needs` hold.
+/// `poly >= 0` or `poly != 0`, provided that `needs` hold.
 #[derive(Clone)]
 pub struct Fact {
     pub poly: Poly,
     pub needs: Needs,
-    /// The innermost unknown, which the fact is used to bound.
-    top: Sym,
+    /// The innermost unknown, which the fact is used to bound. `None` if it says `!= 0`.
+    top: Option<Sym>,
+}
+
+impl Fact {
+    pub fn nonzero(value: Value) -> Rc<Self> {
+        Rc::new(Self { poly: value.poly, needs: value.needs, top: None })
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.top.is_some()
+    }
 }
 
 /// An integer, provided that `needs` hold.
@@ -109,7 +119,7 @@ impl Solver {
     }
 
     pub fn fact(&self, value: Value) -> Option<Rc<Fact>> {
-        Some(Rc::new(Fact { top: self.top(&value.poly)?, poly: value.poly, needs: value.needs }))
+        Some(Rc::new(Fact { top: Some(self.top(&value.poly)?), poly: value.poly, needs: value.needs }))
     }
 
     /// The polynomial as the second iteration has it.
@@ -120,7 +130,10 @@ impl Solver {
 
     pub fn primed_facts(&self, facts: &[Rc<Fact>]) -> Vec<Rc<Fact>> {
         let prime = |fact: &Rc<Fact>| match fact.poly.symbols().any(|sym| self.symbol(sym).level >= self.priming.level) {
-            true => self.fact(Value { poly: self.primed(&fact.poly), needs: fact.needs.clone() }),
+            true => {
+                let value = Value { poly: self.primed(&fact.poly), needs: fact.needs.clone() };
+                if fact.is_bound() { self.fact(value) } else { Some(Fact::nonzero(value)) }
+            }
             false => Some(Rc::clone(fact)),
         };
         facts.iter().filter_map(prime).collect()
@@ -133,6 +146,20 @@ impl Solver {
             let terms = need.terms().iter().map(|&(monomial, scale)| Expr::op(Op::Term(scale), Prim::I64, monomial.factors().map(origin).collect()));
             Expr::op(Op::NonNegative, Prim::Bool, terms.collect())
         }))
+    }
+
+    /// The needs in words, leaving out those that only rule out overflow.
+    pub fn describe(&self, needs: &Needs, name: impl Fn(&Expr) -> String) -> Vec<String> {
+        let side = |need: &Poly, sign: i128| {
+            let terms = need.terms().iter().rev().filter(|term| term.1.signum() == sign).map(|&(monomial, scale)| {
+                let factors = monomial.factors().filter_map(|sym| self.symbol(sym).origin.as_ref().map(&name));
+                let scale = (scale.abs() > 1 || monomial.factors().next().is_none()).then(|| scale.abs().to_string());
+                scale.into_iter().chain(factors).collect::<Vec<_>>().join(" * ")
+            });
+            Some(terms.collect::<Vec<_>>().join(" + ")).filter(|sum| !sum.is_empty()).unwrap_or("0".into())
+        };
+        let of_note = needs.iter().filter(|need| need.constant_term() < i32::MAX.into());
+        of_note.map(|need| format!("{} <= {}", side(need, -1), side(need, 1))).collect()
     }
 
     /// Shows that `goal >= 0`: outright if it can, and otherwise, with `hoist`, under conditions.
@@ -169,10 +196,12 @@ impl Solver {
         }
         let (coefficient, Symbol { range, facts: own, cases, .. }) = (goal.coefficient(top), self.symbol(top).clone());
         let own = if top & PRIME == 0 { own } else { self.primed_facts(&own) };
-        let usable = self.facts.iter().rev().chain(&own).filter(|fact| fact.top == top && (hoist || fact.needs.is_empty()));
+        let usable = self.facts.iter().rev().chain(&own).filter(|fact| fact.top == Some(top) && (hoist || fact.needs.is_empty()));
         let bounds: Vec<_> = usable.map(|fact| (fact.poly.coefficient(top), Rc::clone(fact))).collect();
         let sign = [1, -1].into_iter().find_map(|sign| Some((sign, self.search(&coefficient.times(sign), false)?)));
-        let sign = sign.or_else(|| Some((1, self.search(&coefficient, hoist).filter(|_| hoist)?)));
+        // Sizes and strides are seldom negative.
+        let likely = coefficient.terms().last().map_or(1, |term| term.1.signum());
+        let sign = sign.or_else(|| Some((likely, hoist.then(|| self.search(&coefficient.times(likely), true))??)));
 
         for (its, fact) in bounds {
             let (rest, needs) = match (its.as_constant(), &sign) {

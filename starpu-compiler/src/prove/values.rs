@@ -306,7 +306,9 @@ impl<'t> Values<'t> {
             Some((Op::And | Op::Or, ..)) | None => {}
             Some((Op::Eq, args, false)) => {
                 // `a != b` says `a > b` where `a >= b` is known.
-                for margin in self.margins(Op::Eq, &args, false) {
+                let margins = self.margins(Op::Eq, &args, false);
+                self.solver.facts.push(Fact::nonzero(margins[0].map(|margin| margin.plus(1))));
+                for margin in margins {
                     if self.solver.prove(&margin.poly.plus(1), false).is_some() {
                         self.learn(margin);
                     }
@@ -343,7 +345,7 @@ impl<'t> Values<'t> {
         let mut found = Vec::new();
         for (var, start) in loops {
             let (Some(sym), far) = (var.symbols().next(), start.plus(margin(var))) else { continue };
-            let bounds = facts.iter().filter(|fact| fact.poly.symbols().any(|used| used == sym)).map(|fact| fact.poly.substitute(sym, &far));
+            let bounds = facts.iter().filter(|fact| fact.is_bound() && fact.poly.symbols().any(|used| used == sym)).map(|fact| fact.poly.substitute(sym, &far));
             found.extend(bounds.filter(|bound| self.solver.is_known_at_launch(bound)).filter_map(|bound| self.solver.fact(bound.into())));
         }
         found

@@ -1,0 +1,185 @@
+//! On a CUDA device: the cost of a task, transfers, their overlap with kernels, and `gemm`, each beside the same
+//! done by hand through cudarc.
+
+mod common;
+
+use std::sync::Arc;
+
+use common::{Results, seconds};
+use starpu::kernels::gemm;
+use starpu::native::cudarc::cublas::{CudaBlas, Gemm, GemmConfig, sys::cublasOperation_t::CUBLAS_OP_N};
+use starpu::native::cudarc::driver::{CudaContext, CudaStream, DevicePtr, sys};
+use starpu::prelude::*;
+
+#[codelet]
+fn bump(x: &mut [u32]) {
+    for i in parallel(0..x.len()) {
+        x[i] += 1;
+    }
+}
+
+#[codelet]
+fn touch(x: &mut [u32]) {
+    x[0] += 1;
+}
+
+#[codelet]
+fn churn(rounds: u32, x: &[u32], y: &mut [u32]) {
+    for i in parallel(0..y.len()) {
+        y[i] = (0..rounds).fold(x[i], |v, _| (v ^ v >> 13).wrapping_mul(0x9e37_79b9));
+    }
+}
+
+#[codelet]
+fn axpy(a: f32, x: &[f32], y: &mut [f32]) {
+    assert_eq!(x.len(), y.len());
+    for i in parallel(0..y.len()) {
+        y[i] += a * x[i];
+    }
+}
+
+/// `bump` for one element a thread.
+const BUMP: &std::ffi::CStr = c".version 7.0\n.target sm_75\n.address_size 64
+.visible .entry bump(.param .u64 x) { .reg .u32 %r<2>; .reg .u64 %a<2>;
+    ld.param.u64 %a0, [x]; mov.u32 %r0, %tid.x; mad.wide.u32 %a1, %r0, 4, %a0;
+    ld.global.u32 %r1, [%a1]; add.u32 %r1, %r1, 1; st.global.u32 [%a1], %r1; ret; }";
+
+const OURS: &str = "starpu-rs";
+const RAW: &str = "by hand";
+
+struct Bench {
+    rt: Runtime,
+    stream: Arc<CudaStream>,
+    results: Results,
+}
+
+impl Bench {
+    fn submit(&self, task: Task<'_>) {
+        self.rt.submit(task.on(Target::Cuda)).unwrap();
+    }
+
+    fn as_tasks(&self, submit: impl FnOnce()) -> f64 {
+        seconds(|| {
+            submit();
+            self.rt.wait_all().unwrap();
+        })
+    }
+
+    fn by_hand(&self, enqueue: impl FnOnce()) -> f64 {
+        seconds(|| {
+            enqueue();
+            self.stream.synchronize().unwrap();
+        })
+    }
+
+    /// Runs both in turns, after a warm-up, and records `figure` of their times.
+    fn compare(&mut self, case: &str, unit: &str, figure: impl Fn(f64) -> f64, mut both: impl FnMut(&Self) -> [f64; 2]) {
+        for round in 0..10 {
+            let times = both(self);
+            [OURS, RAW].into_iter().zip(times).filter(|_| round > 0).for_each(|(name, time)| self.results.add(name, case, figure(time), unit));
+        }
+    }
+
+    fn launches(&mut self) {
+        let (ours, theirs) = (self.rt.register(vec![0u32; 256]), self.stream.alloc_zeros::<u32>(256).unwrap());
+        let (mut module, mut kernel, address) = (std::ptr::null_mut(), std::ptr::null_mut(), theirs.device_ptr(&self.stream).0);
+        // SAFETY: the PTX is valid, and the kernel takes one pointer to 256 elements.
+        let launch = unsafe {
+            sys::cuModuleLoadData(&mut module, BUMP.as_ptr().cast()).result().unwrap();
+            sys::cuModuleGetFunction(&mut kernel, module, c"bump".as_ptr()).result().unwrap();
+            let (stream, mut params) = (self.stream.cu_stream(), [(&raw const address).cast_mut().cast()]);
+            move || sys::cuLaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, stream, params.as_mut_ptr(), std::ptr::null_mut()).result().unwrap()
+        };
+        self.compare("a chain of small tasks", "µs each", |time| time * 1e6 / 20_000.0, |this| {
+            let mut launch = launch;
+            [this.as_tasks(|| (0..20_000).for_each(|_| this.submit(bump::task(&ours)))), this.by_hand(|| (0..20_000).for_each(|_| launch()))]
+        });
+        self.compare("a task and a wait", "µs", |time| time * 1e6 / 1000.0, |this| {
+            let mut launch = launch;
+            [(0..1000).map(|_| this.as_tasks(|| this.submit(bump::task(&ours)))).sum(), (0..1000).map(|_| this.by_hand(&mut launch)).sum()]
+        });
+        assert_eq!(*ours.read().unwrap(), self.stream.clone_dtoh(&theirs).unwrap());
+    }
+
+    /// Returns the seconds that a pinned upload of 256 MiB takes.
+    fn transfers(&mut self) -> f64 {
+        const N: usize = 64 << 20;
+        let (ours, mut device) = (self.rt.register(vec![1u32; N]), self.stream.alloc_zeros::<u32>(N).unwrap());
+        // SAFETY: it is filled before it is read.
+        let mut pinned = unsafe { self.stream.context().alloc_pinned::<u32>(N) }.unwrap();
+        pinned.as_mut_slice().unwrap().fill(1);
+        let rate = |time| (4 * N) as f64 / time / 1e9;
+        self.compare("upload of 256 MiB", "GB/s", rate, |this| {
+            drop(ours.write().unwrap());
+            [this.as_tasks(|| this.submit(touch::task(&ours))), this.by_hand(|| this.stream.memcpy_htod(&pinned, &mut device).unwrap())]
+        });
+        self.compare("download of 256 MiB", "GB/s", rate, |this| {
+            this.as_tasks(|| this.submit(touch::task(&ours)));
+            [seconds(|| drop(ours.read().unwrap())), this.by_hand(|| this.stream.memcpy_dtoh(&device, &mut pinned).unwrap())]
+        });
+        assert_eq!(ours.read().unwrap()[..2], [21, 1]);
+        (4 * N) as f64 / self.results.get(RAW, "upload of 256 MiB").unwrap() / 1e9
+    }
+
+    /// 1 GiB goes up in 32 parts, each through a kernel. With perfect overlap that takes the longer of the two.
+    fn pipeline(&mut self, upload: f64) {
+        let (x, y) = (self.rt.register(vec![1u32; 256 << 20]), self.rt.temporary::<u32>(256 << 20));
+        let parts: Vec<_> = x.split(32).into_iter().zip(y.split(32)).collect();
+        let run = |this: &Self| this.as_tasks(|| parts.iter().for_each(|(x, y)| this.submit(churn::task(400, x, y))));
+        x.pin();
+        let mut compute = 0.0;
+        self.compare("a pipeline of 1 GiB, beside the longer of its copies and its kernels", "ms", |time| time * 1e3, |this| {
+            drop(x.write().unwrap());
+            let both = run(this);
+            compute = run(this);
+            [both, compute.max(4.0 * upload)]
+        });
+        self.results.add(OURS, "that pipeline's kernels alone", compute * 1e3, "ms");
+        let mut wanted = [0];
+        churn(400, &[1], &mut wanted);
+        assert!(y.read().unwrap().iter().all(|&y| y == wanted[0]));
+    }
+
+    fn streaming(&mut self) {
+        const N: usize = 128 << 20;
+        let (x, y) = (self.rt.register(vec![1.0f32; N]), self.rt.register(vec![0.0f32; N]));
+        let (from, mut to) = (self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap(), self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap());
+        self.compare("axpy, beside a copy on the device", "GB/s", |time| (10 * 12 * N) as f64 / time / 1e9, |this| {
+            let copies = || (0..10).for_each(|_| this.stream.memcpy_dtod(&from, &mut to).unwrap());
+            [this.as_tasks(|| (0..10).for_each(|_| this.submit(axpy::task(1.0, &x, &y)))), this.by_hand(copies)]
+        });
+        assert!(y.read().unwrap().iter().all(|&y| y == 100.0));
+    }
+
+    fn products(&mut self, n: usize) {
+        let (blas, mut rng, size) = (CudaBlas::new(Arc::clone(&self.stream)).unwrap(), fastrand::Rng::with_seed(1), n as i32);
+        let host = [(); 3].map(|()| Matrix::from_fn(n, n, |_, _| rng.f32()));
+        let [raw_a, raw_b, mut raw_c] = host.each_ref().map(|matrix| self.stream.clone_htod(matrix.as_slice()).unwrap());
+        let [a, b, c] = host.map(|matrix| self.rt.register(matrix));
+        let shape = GemmConfig { transa: CUBLAS_OP_N, transb: CUBLAS_OP_N, m: size, n: size, k: size, alpha: 1.0, lda: size, ldb: size, beta: 0.0, ldc: size };
+        self.compare(&format!("20 of sgemm at {n}, beside cuBLAS"), "TFLOP/s", |time| 40.0 * (n as f64).powi(3) / time / 1e12, |this| {
+            // SAFETY: all three matrices are `n` x `n`.
+            let direct = || (0..20).for_each(|_| unsafe { blas.gemm(shape, &raw_a, &raw_b, &mut raw_c) }.unwrap());
+            [this.as_tasks(|| (0..20).for_each(|_| this.submit(gemm::task(Op::N, Op::N, 1.0, &a, &b, 0.0, &c)))), this.by_hand(direct)]
+        });
+        assert!(c.into_inner().unwrap().into_vec() == self.stream.clone_dtoh(&raw_c).unwrap());
+    }
+}
+
+fn main() {
+    let rt = Runtime::builder().devices(Target::Cuda, 1).build().unwrap();
+    match rt.devices(Target::Cuda) {
+        Ok(devices) => println!("{}", devices[0].name),
+        Err(why) => return println!("SKIPPED: {why}"),
+    }
+    let context = CudaContext::new(0).unwrap();
+    // SAFETY: everything by hand is on one stream.
+    unsafe { context.disable_event_tracking() };
+    let mut bench = Bench { rt, stream: context.new_stream().unwrap(), results: Results::default() };
+    bench.launches();
+    let upload = bench.transfers();
+    bench.pipeline(upload);
+    bench.streaming();
+    [1024, 4096].into_iter().for_each(|n| bench.products(n));
+    bench.results.print();
+}
