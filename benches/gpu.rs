@@ -73,31 +73,62 @@ impl Bench {
     }
 
     /// Runs both in turns, after a warm-up, and records `figure` of their times.
-    fn compare(&mut self, case: &str, unit: &str, figure: impl Fn(f64) -> f64, mut both: impl FnMut(&Self) -> [f64; 2]) {
+    fn compare(
+        &mut self,
+        case: &str,
+        unit: &str,
+        figure: impl Fn(f64) -> f64,
+        mut both: impl FnMut(&Self) -> [f64; 2],
+    ) {
         for round in 0..10 {
             let times = both(self);
-            [OURS, RAW].into_iter().zip(times).filter(|_| round > 0).for_each(|(name, time)| self.results.add(name, case, figure(time), unit));
+            [OURS, RAW]
+                .into_iter()
+                .zip(times)
+                .filter(|_| round > 0)
+                .for_each(|(name, time)| self.results.add(name, case, figure(time), unit));
         }
     }
 
     fn launches(&mut self) {
         let (ours, theirs) = (self.rt.register(vec![0u32; 256]), self.stream.alloc_zeros::<u32>(256).unwrap());
-        let (mut module, mut kernel, address) = (std::ptr::null_mut(), std::ptr::null_mut(), theirs.device_ptr(&self.stream).0);
+        let (mut module, mut kernel, address) =
+            (std::ptr::null_mut(), std::ptr::null_mut(), theirs.device_ptr(&self.stream).0);
         // SAFETY: the PTX is valid, and the kernel takes one pointer to 256 elements.
         let launch = unsafe {
             sys::cuModuleLoadData(&mut module, BUMP.as_ptr().cast()).result().unwrap();
             sys::cuModuleGetFunction(&mut kernel, module, c"bump".as_ptr()).result().unwrap();
             let (stream, mut params) = (self.stream.cu_stream(), [(&raw const address).cast_mut().cast()]);
-            move || sys::cuLaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, stream, params.as_mut_ptr(), std::ptr::null_mut()).result().unwrap()
+            move || {
+                sys::cuLaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, stream, params.as_mut_ptr(), std::ptr::null_mut())
+                    .result()
+                    .unwrap()
+            }
         };
-        self.compare("a chain of small tasks", "µs each", |time| time * 1e6 / 20_000.0, |this| {
-            let mut launch = launch;
-            [this.as_tasks(|| (0..20_000).for_each(|_| this.submit(bump::task(&ours)))), this.by_hand(|| (0..20_000).for_each(|_| launch()))]
-        });
-        self.compare("a task and a wait", "µs", |time| time * 1e6 / 1000.0, |this| {
-            let mut launch = launch;
-            [(0..1000).map(|_| this.as_tasks(|| this.submit(bump::task(&ours)))).sum(), (0..1000).map(|_| this.by_hand(&mut launch)).sum()]
-        });
+        self.compare(
+            "a chain of small tasks",
+            "µs each",
+            |time| time * 1e6 / 20_000.0,
+            |this| {
+                let mut launch = launch;
+                [
+                    this.as_tasks(|| (0..20_000).for_each(|_| this.submit(bump::task(&ours)))),
+                    this.by_hand(|| (0..20_000).for_each(|_| launch())),
+                ]
+            },
+        );
+        self.compare(
+            "a task and a wait",
+            "µs",
+            |time| time * 1e6 / 1000.0,
+            |this| {
+                let mut launch = launch;
+                [
+                    (0..1000).map(|_| this.as_tasks(|| this.submit(bump::task(&ours)))).sum(),
+                    (0..1000).map(|_| this.by_hand(&mut launch)).sum(),
+                ]
+            },
+        );
         assert_eq!(*ours.read().unwrap(), self.stream.clone_dtoh(&theirs).unwrap());
     }
 
@@ -111,11 +142,17 @@ impl Bench {
         let rate = |time| (4 * N) as f64 / time / 1e9;
         self.compare("upload of 256 MiB", "GB/s", rate, |this| {
             drop(ours.write().unwrap());
-            [this.as_tasks(|| this.submit(touch::task(&ours))), this.by_hand(|| this.stream.memcpy_htod(&pinned, &mut device).unwrap())]
+            [
+                this.as_tasks(|| this.submit(touch::task(&ours))),
+                this.by_hand(|| this.stream.memcpy_htod(&pinned, &mut device).unwrap()),
+            ]
         });
         self.compare("download of 256 MiB", "GB/s", rate, |this| {
             this.as_tasks(|| this.submit(touch::task(&ours)));
-            [seconds(|| drop(ours.read().unwrap())), this.by_hand(|| this.stream.memcpy_dtoh(&device, &mut pinned).unwrap())]
+            [
+                seconds(|| drop(ours.read().unwrap())),
+                this.by_hand(|| this.stream.memcpy_dtoh(&device, &mut pinned).unwrap()),
+            ]
         });
         assert_eq!(ours.read().unwrap()[..2], [21, 1]);
         (4 * N) as f64 / self.results.get(RAW, "upload of 256 MiB").unwrap() / 1e9
@@ -128,12 +165,17 @@ impl Bench {
         let run = |this: &Self| this.as_tasks(|| parts.iter().for_each(|(x, y)| this.submit(churn::task(400, x, y))));
         x.pin();
         let mut compute = 0.0;
-        self.compare("a pipeline of 1 GiB, beside the longer of its copies and its kernels", "ms", |time| time * 1e3, |this| {
-            drop(x.write().unwrap());
-            let both = run(this);
-            compute = run(this);
-            [both, compute.max(4.0 * upload)]
-        });
+        self.compare(
+            "a pipeline of 1 GiB, beside the longer of its copies and its kernels",
+            "ms",
+            |time| time * 1e3,
+            |this| {
+                drop(x.write().unwrap());
+                let both = run(this);
+                compute = run(this);
+                [both, compute.max(4.0 * upload)]
+            },
+        );
         self.results.add(OURS, "that pipeline's kernels alone", compute * 1e3, "ms");
         let mut wanted = [0];
         churn(400, &[1], &mut wanted);
@@ -143,25 +185,52 @@ impl Bench {
     fn streaming(&mut self) {
         const N: usize = 128 << 20;
         let (x, y) = (self.rt.register(vec![1.0f32; N]), self.rt.register(vec![0.0f32; N]));
-        let (from, mut to) = (self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap(), self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap());
-        self.compare("axpy, beside a copy on the device", "GB/s", |time| (10 * 12 * N) as f64 / time / 1e9, |this| {
-            let copies = || (0..10).for_each(|_| this.stream.memcpy_dtod(&from, &mut to).unwrap());
-            [this.as_tasks(|| (0..10).for_each(|_| this.submit(axpy::task(1.0, &x, &y)))), this.by_hand(copies)]
-        });
+        let (from, mut to) =
+            (self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap(), self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap());
+        self.compare(
+            "axpy, beside a copy on the device",
+            "GB/s",
+            |time| (10 * 12 * N) as f64 / time / 1e9,
+            |this| {
+                let copies = || (0..10).for_each(|_| this.stream.memcpy_dtod(&from, &mut to).unwrap());
+                [this.as_tasks(|| (0..10).for_each(|_| this.submit(axpy::task(1.0, &x, &y)))), this.by_hand(copies)]
+            },
+        );
         assert!(y.read().unwrap().iter().all(|&y| y == 100.0));
     }
 
     fn products(&mut self, n: usize) {
-        let (blas, mut rng, size) = (CudaBlas::new(Arc::clone(&self.stream)).unwrap(), fastrand::Rng::with_seed(1), n as i32);
+        let (blas, mut rng, size) =
+            (CudaBlas::new(Arc::clone(&self.stream)).unwrap(), fastrand::Rng::with_seed(1), n as i32);
         let host = [(); 3].map(|()| Matrix::from_fn(n, n, |_, _| rng.f32()));
-        let [raw_a, raw_b, mut raw_c] = host.each_ref().map(|matrix| self.stream.clone_htod(matrix.as_slice()).unwrap());
+        let [raw_a, raw_b, mut raw_c] =
+            host.each_ref().map(|matrix| self.stream.clone_htod(matrix.as_slice()).unwrap());
         let [a, b, c] = host.map(|matrix| self.rt.register(matrix));
-        let shape = GemmConfig { transa: CUBLAS_OP_N, transb: CUBLAS_OP_N, m: size, n: size, k: size, alpha: 1.0, lda: size, ldb: size, beta: 0.0, ldc: size };
-        self.compare(&format!("20 of sgemm at {n}, beside cuBLAS"), "TFLOP/s", |time| 40.0 * (n as f64).powi(3) / time / 1e12, |this| {
-            // SAFETY: all three matrices are `n` x `n`.
-            let direct = || (0..20).for_each(|_| unsafe { blas.gemm(shape, &raw_a, &raw_b, &mut raw_c) }.unwrap());
-            [this.as_tasks(|| (0..20).for_each(|_| this.submit(gemm::task(Op::N, Op::N, 1.0, &a, &b, 0.0, &c)))), this.by_hand(direct)]
-        });
+        let shape = GemmConfig {
+            transa: CUBLAS_OP_N,
+            transb: CUBLAS_OP_N,
+            m: size,
+            n: size,
+            k: size,
+            alpha: 1.0,
+            lda: size,
+            ldb: size,
+            beta: 0.0,
+            ldc: size,
+        };
+        self.compare(
+            &format!("20 of sgemm at {n}, beside cuBLAS"),
+            "TFLOP/s",
+            |time| 40.0 * (n as f64).powi(3) / time / 1e12,
+            |this| {
+                // SAFETY: all three matrices are `n` x `n`.
+                let direct = || (0..20).for_each(|_| unsafe { blas.gemm(shape, &raw_a, &raw_b, &mut raw_c) }.unwrap());
+                [
+                    this.as_tasks(|| (0..20).for_each(|_| this.submit(gemm::task(Op::N, Op::N, 1.0, &a, &b, 0.0, &c)))),
+                    this.by_hand(direct),
+                ]
+            },
+        );
         assert!(c.into_inner().unwrap().into_vec() == self.stream.clone_dtoh(&raw_c).unwrap());
     }
 }

@@ -3,7 +3,9 @@
 mod common;
 
 use common::{measure, seconds};
-use starpu::native::opencl3::{command_queue::CommandQueue, context::Context, device, kernel::Kernel, memory, program::Program, types};
+use starpu::native::opencl3::{
+    command_queue::CommandQueue, context::Context, device, kernel::Kernel, memory, program::Program, types,
+};
 use starpu::prelude::*;
 
 const TASKS: usize = 5000;
@@ -46,7 +48,8 @@ fn by_hand() {
     // SAFETY: the buffer has `LENGTH` elements, as the launch and the copies take it to.
     unsafe {
         let queue = CommandQueue::create(&context, device.id(), 0).unwrap();
-        let x = memory::Buffer::<u32>::create(&context, memory::CL_MEM_COPY_HOST_PTR, LENGTH, host.as_mut_ptr().cast()).unwrap();
+        let x = memory::Buffer::<u32>::create(&context, memory::CL_MEM_COPY_HOST_PTR, LENGTH, host.as_mut_ptr().cast())
+            .unwrap();
         let bumps = time("by-hand", || {
             for _ in 0..TASKS {
                 kernel.set_arg(0, &x).unwrap();

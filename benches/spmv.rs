@@ -51,7 +51,13 @@ fn time(case: &str, a: Csr<f32>, state: &mut u64) {
 fn main() {
     if common::arguments() == ["contend"] {
         let (mut state, n) = (1, 1 << 22);
-        time("spmv_tridiagonal", by_rows(n, |i, add| (i.saturating_sub(1)..n.min(i + 2)).for_each(|j| add(j, if i == j { 5.0 } else { 1.0 }))), &mut state);
+        time(
+            "spmv_tridiagonal",
+            by_rows(n, |i, add| {
+                (i.saturating_sub(1)..n.min(i + 2)).for_each(|j| add(j, if i == j { 5.0 } else { 1.0 }))
+            }),
+            &mut state,
+        );
         let power_law = by_rows(n / 2, |_, add| {
             let length = (3.4 * (1.0 - uniform(&mut state)).powf(-1.0 / 1.5)).min(1e5) as usize;
             for (low, high) in (0..length).map(|j| (j * (n / 2) / length, (j + 1) * (n / 2) / length)) {
@@ -62,7 +68,10 @@ fn main() {
     }
     let mut results = common::Results::default();
     for _ in 0..7 {
-        [common::own_process(&["contend"])].into_iter().chain(common::peer("spmv")).for_each(|mut contender| results.run(&mut contender));
+        [common::own_process(&["contend"])]
+            .into_iter()
+            .chain(common::peer("spmv"))
+            .for_each(|mut contender| results.run(&mut contender));
     }
     results.print();
 }

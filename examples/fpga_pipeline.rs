@@ -66,10 +66,14 @@ fn main() -> starpu::Result<()> {
     // The other two only call these.
     let with_kernels = [add_inputs::codelet(), multiply::codelet()];
     if let Some(folder) = &args.export {
-        return with_kernels.iter().try_for_each(|codelet| codelet.export_fpga_source(folder).map(|path| println!("{}", path.display())));
+        return with_kernels
+            .iter()
+            .try_for_each(|codelet| codelet.export_fpga_source(folder).map(|path| println!("{}", path.display())));
     }
     let rt = args.images.iter().fold(Runtime::builder(), |builder, folder| builder.fpga_images("*", folder)).build()?;
-    let fpgas = rt.devices(Target::Fpga).map_err(|why| starpu::Error::new(why.kind(), format_args!("there is no FPGA: {why}.\n{NO_FPGA}")))?;
+    let fpgas = rt
+        .devices(Target::Fpga)
+        .map_err(|why| starpu::Error::new(why.kind(), format_args!("there is no FPGA: {why}.\n{NO_FPGA}")))?;
     if let Some(folder) = &args.save_images {
         with_kernels.iter().try_for_each(|codelet| rt.save_fpga_image(codelet, folder).map(drop))?;
     }
@@ -81,7 +85,11 @@ fn main() -> starpu::Result<()> {
     let (a, b, c, t1, t2) = (rt.register(a), rt.register(b), rt.register(vec![0; n]), rt.temporary(n), rt.temporary(n));
     let tasks = match args.fused {
         true => vec![("fused", fused::task(&a, &b, &t1, &t2, &c))],
-        false => vec![("t1 = a + b", add_inputs::task(&a, &b, &t1)), ("t2 = t1 * t1", multiply::task(&t1, &t1, &t2)), ("c = t2 + t2", add_to_output::task(&t2, &t2, &c))],
+        false => vec![
+            ("t1 = a + b", add_inputs::task(&a, &b, &t1)),
+            ("t2 = t1 * t1", multiply::task(&t1, &t1, &t2)),
+            ("c = t2 + t2", add_to_output::task(&t2, &t2, &c)),
+        ],
     };
     let start = Instant::now();
     for (name, task) in tasks {

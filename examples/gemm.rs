@@ -26,13 +26,23 @@ struct Args {
 
 fn main() -> starpu::Result<()> {
     let Args { output, common } = Args::parse();
-    let mut output = output.map(|path| std::fs::File::create(&path).map_err(|e| std::io::Error::other(format!("{}: {e}", path.display())))).transpose()?;
+    let mut output = output
+        .map(|path| std::fs::File::create(&path).map_err(|e| std::io::Error::other(format!("{}: {e}", path.display()))))
+        .transpose()?;
     let sizes: Vec<usize> = if common.quick { vec![64, 128, 256] } else { (64..=4096).step_by(512).collect() };
     let (rt, mut rng, progress) = (Runtime::new()?, fastrand::Rng::with_seed(1), common::progress(sizes.len()));
     for n in sizes {
         let [a, b, c] = [(); 3].map(|()| Matrix::from_fn(n, n, |_, _| rng.f32()));
-        let exact = |(i, j)| (i, j, 4.0 * (0..n).map(|k| f64::from(a[(i, k)]) * f64::from(b[(k, j)])).sum::<f64>() + 2.0 * f64::from(c[(i, j)]));
-        let samples: Vec<_> = (0..200).map(|_| (rng.usize(..n), rng.usize(..n))).chain([(0, 0), (n - 1, n - 1)]).map(exact).collect();
+        let exact = |(i, j)| {
+            (
+                i,
+                j,
+                4.0 * (0..n).map(|k| f64::from(a[(i, k)]) * f64::from(b[(k, j)])).sum::<f64>()
+                    + 2.0 * f64::from(c[(i, j)]),
+            )
+        };
+        let samples: Vec<_> =
+            (0..200).map(|_| (rng.usize(..n), rng.usize(..n))).chain([(0, 0), (n - 1, n - 1)]).map(exact).collect();
 
         let [a, b, c] = [a, b, c].map(|matrix| rt.register(matrix));
         [&a, &b, &c].into_iter().for_each(Handle::pin);
@@ -40,7 +50,10 @@ fn main() -> starpu::Result<()> {
         let first = c.read()?;
         for (i, j, wanted) in samples {
             let got = f64::from(first[(i, j)]);
-            common::check((got - wanted).abs() <= 1e-4 * wanted, format_args!("C({i}, {j}) is {got}, not {wanted}, at size {n}"))?;
+            common::check(
+                (got - wanted).abs() <= 1e-4 * wanted,
+                format_args!("C({i}, {j}) is {got}, not {wanted}, at size {n}"),
+            )?;
         }
         drop(first);
 

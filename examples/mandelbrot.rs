@@ -26,7 +26,8 @@ fn render(width: usize, height: usize, pixels: &mut [[u8; 3]]) {
     for (y, x) in parallel((0..height, 0..width)) {
         let steps = escape_time(Complex::new(x as f32 * scale - 2.3, (y as f32 - height as f32 / 2.0) * scale));
         let glow = if steps == LIMIT { 0.0 } else { (steps as f32 / 60.0).sqrt() };
-        pixels[y * width + x] = [(300.0 * glow * glow) as u8, (230.0 * glow) as u8, (600.0 * glow * (1.0 - 0.6 * glow)) as u8];
+        pixels[y * width + x] =
+            [(300.0 * glow * glow) as u8, (230.0 * glow) as u8, (600.0 * glow * (1.0 - 0.6 * glow)) as u8];
     }
 }
 

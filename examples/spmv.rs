@@ -51,25 +51,35 @@ fn tridiagonal(n: usize) -> starpu::Result<Csr<f32>> {
 
 fn main() -> starpu::Result<()> {
     let Args { size, blocks, matrix, common } = Args::parse();
-    let a = matrix.map_or_else(|| tridiagonal(common.size(size, 4_194_304, 65_536)), starpu::kernels::read_matrix_market)?;
+    let a = matrix
+        .map_or_else(|| tridiagonal(common.size(size, 4_194_304, 65_536)), starpu::kernels::read_matrix_market)?;
     let (x, mut wanted) = (vec![2.0; a.cols()], vec![0.0; a.rows()]);
     spmv(a.view(), &x, &mut wanted);
 
     let rt = Runtime::new()?;
     let (a, x, y) = (rt.register(a), rt.register(x), rt.temporary(wanted.len()));
     let blocks: Vec<_> = a.split(blocks.into()).into_iter().zip(y.split(blocks.into())).collect();
-    let seconds = common::best_of(10, &rt, || blocks.iter().try_for_each(|(a, y)| common.submit(&rt, spmv::task(a, &x, y)).map(drop)))?;
+    let seconds = common::best_of(10, &rt, || {
+        blocks.iter().try_for_each(|(a, y)| common.submit(&rt, spmv::task(a, &x, y)).map(drop))
+    })?;
     for (k, (a, y)) in blocks.iter().enumerate() {
         let before = rt.stats();
         common::time(&rt, || common.submit(&rt, spmv::task(a, &x, y)).map(drop))?;
-        let place = Target::ALL.into_iter().find(|&target| rt.stats().tasks(target) > before.tasks(target)).expect("it ran");
+        let place =
+            Target::ALL.into_iter().find(|&target| rt.stats().tasks(target) > before.tasks(target)).expect("it ran");
         println!("block {k}: rows {}..{} ran on {place}", a.offset(), a.offset() + a.rows());
     }
 
     let y = y.read()?;
     println!("y = {:?}", &y[..y.len().min(16)]);
     let bytes = 8 * a.entries() + 8 * a.rows() + 4 * a.cols();
-    println!("{} rows, {} entries: {:.3} ms, {:.1} GB/s (best of 10)", a.rows(), a.entries(), seconds * 1e3, bytes as f64 / seconds / 1e9);
+    println!(
+        "{} rows, {} entries: {:.3} ms, {:.1} GB/s (best of 10)",
+        a.rows(),
+        a.entries(),
+        seconds * 1e3,
+        bytes as f64 / seconds / 1e9
+    );
     let wrong = y.iter().zip(&wanted).position(|(got, wanted)| got != wanted && !(got.is_nan() && wanted.is_nan()));
     common::check(wrong.is_none(), format_args!("row {wrong:?} differs from the direct call"))
 }

@@ -1,10 +1,11 @@
 #![doc = include_str!("../README.md")]
 
 pub use starpu_core::{
-    Arguments, Axis, Builder, Codelet, Complex, Csr, CsrHandle, CsrRef, DeviceInfo, Error, ErrorKind, Handle, Isa, Kind,
-    KindMut, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Outcome, Parallel, Plain, ReadGuard, Real, Register, Result,
-    Runtime, Scalar, ScalarKind, Scope, Space, Stats, Target, Task, TaskId, Tiles, Variable, VariableHandle, VectorHandle,
-    WriteGuard, available_workers, for_each_chunk, groups, lanes, native, parallel, parallel_unchecked,
+    Arguments, Axis, Builder, Codelet, Complex, Csr, CsrHandle, CsrRef, DeviceInfo, Error, ErrorKind, Handle, Isa,
+    Kind, KindMut, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Outcome, Parallel, Plain, ReadGuard, Real,
+    Register, Result, Runtime, Scalar, ScalarKind, Scope, Space, Stats, Target, Task, TaskId, Tiles, Variable,
+    VariableHandle, VectorHandle, WriteGuard, available_workers, for_each_chunk, groups, lanes, native, parallel,
+    parallel_unchecked,
 };
 pub use starpu_kernels as kernels;
 pub use starpu_macros::{codelet, device};
@@ -13,8 +14,9 @@ pub use starpu_macros::{codelet, device};
 pub mod prelude {
     pub use crate::kernels::Op;
     pub use crate::{
-        Complex, Csr, CsrHandle, CsrRef, Handle, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Real, Runtime, Scalar,
-        Target, Task, TaskId, VariableHandle, VectorHandle, codelet, device, groups, lanes, parallel, parallel_unchecked,
+        Complex, Csr, CsrHandle, CsrRef, Handle, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Real, Runtime,
+        Scalar, Target, Task, TaskId, VariableHandle, VectorHandle, codelet, device, groups, lanes, parallel,
+        parallel_unchecked,
     };
 }
 

@@ -25,7 +25,11 @@ fn gather(index: &[u32], mut a: MatrixMut<u32>, total: &mut u32) {
 /// Runs a program on two small devices. Gives each output that is not poisoned, and whether anything failed.
 fn program() -> ([Option<u32>; 4], bool) {
     let rt = Runtime::builder().cpus(1).devices(Target::OpenCl, 0).memory_limit(Target::Cuda, 1024).build().unwrap();
-    let (index, a, totals) = (rt.register(vec![1u32, 0, 2, 3]), rt.register(Matrix::from_fn(8, 8, |i, j| (i + j) as u32)), [(); 3].map(|()| rt.variable(0)));
+    let (index, a, totals) = (
+        rt.register(vec![1u32, 0, 2, 3]),
+        rt.register(Matrix::from_fn(8, 8, |i, j| (i + j) as u32)),
+        [(); 3].map(|()| rt.variable(0)),
+    );
     let (tiles, mut failed) = (a.tiles(4, 4), false);
     a.pin();
     for step in 0..6 {
@@ -36,7 +40,12 @@ fn program() -> ([Option<u32>; 4], bool) {
         }
     }
     if let Err(error) = rt.wait_all() {
-        assert!(matches!(error.kind(), ErrorKind::Device | ErrorKind::Resource) && error.to_string().contains("CUDA fixture") || error.to_string().contains("CUDA_ERROR"), "{error}");
+        assert!(
+            matches!(error.kind(), ErrorKind::Device | ErrorKind::Resource)
+                && error.to_string().contains("CUDA fixture")
+                || error.to_string().contains("CUDA_ERROR"),
+            "{error}"
+        );
         failed = true;
     }
     // What a device only read is never lost, and the runtime goes on.
@@ -53,12 +62,17 @@ fn a_failed_call_is_an_error_or_is_recovered_from_and_never_a_wrong_result() {
     // SAFETY: the library is there, and these are the fixture's own signatures.
     let hooks = common::devices().any(|target| target == Target::Cuda).then(|| unsafe {
         let fail = sys::culib().get::<extern "C" fn(c_long, c_int) -> c_long>(b"fixtureFail").ok()?;
-        Some((*fail, *sys::culib().get::<extern "C" fn() -> c_long>(b"fixtureLiveObjects").ok()?, *sys::culib().get::<extern "C" fn()>(b"fixtureRevive").ok()?))
+        Some((
+            *fail,
+            *sys::culib().get::<extern "C" fn() -> c_long>(b"fixtureLiveObjects").ok()?,
+            *sys::culib().get::<extern "C" fn()>(b"fixtureRevive").ok()?,
+        ))
     });
     let Some((fail, live_objects, revive)) = hooks.flatten() else {
         assert!(std::env::var_os("FIXTURE_SEED").is_none(), "the CUDA fixture is required");
         return common::skip("injected driver faults", "the CUDA fixture is not loaded");
     };
+    a_device_that_cannot_build_changes_no_answer(|nth| _ = fail(nth, 0));
     let (wanted, _) = program();
     let (idle, calls) = (live_objects(), (fail(0, 0), program(), fail(0, 0)).2);
     for for_good in [0, 1] {
@@ -74,5 +88,27 @@ fn a_failed_call_is_an_error_or_is_recovered_from_and_never_a_wrong_result() {
             failures += i64::from(failed);
         }
         assert!(failures > 10 && failures < calls, "{failures} of {calls}");
+    }
+}
+
+/// With no `.on(..)`, a task that its device cannot start runs on the CPU.
+fn a_device_that_cannot_build_changes_no_answer(fail: impl Fn(c_long)) {
+    let on_cpu = |nth| {
+        let rt = Runtime::builder().devices(Target::Cuda, 1).devices(Target::OpenCl, 0).build().unwrap();
+        let x = rt.temporary(1);
+        rt.devices(Target::Cuda).unwrap();
+        fail(nth);
+        rt.submit(count_up::task(&x)).and_then(|_| rt.wait_all()).unwrap();
+        fail(0);
+        assert_eq!(x.read().unwrap()[0], 1_000_000);
+        rt.stats().tasks(Target::Cpu)
+    };
+    assert!(on_cpu(0) == 0 && (1..16).map(on_cpu).sum::<u64>() > 0);
+}
+
+#[codelet]
+fn count_up(x: &mut [u32]) {
+    for i in parallel(0..x.len()) {
+        (0..1_000_000).for_each(|_| x[i] += 1);
     }
 }

@@ -47,7 +47,9 @@ pub fn peer(program: &str) -> Option<Command> {
     let threads = std::thread::available_parallelism().unwrap().to_string();
     path.exists().then(|| {
         let mut command = Command::new(path);
-        command.envs(["OMP_NUM_THREADS", "PEER_THREADS"].map(|variable| (variable, &threads))).env("STARPU_SILENT", "1");
+        command
+            .envs(["OMP_NUM_THREADS", "PEER_THREADS"].map(|variable| (variable, &threads)))
+            .env("STARPU_SILENT", "1");
         command
     })
 }
@@ -65,7 +67,10 @@ impl Results {
         let output = command.output().unwrap();
         assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
         for line in String::from_utf8_lossy(&output.stdout).lines() {
-            if let [name, case, value, unit] = line.split(' ').collect::<Vec<_>>()[..] && !case.ends_with(".best") && !case.ends_with(".worst") {
+            if let [name, case, value, unit] = line.split(' ').collect::<Vec<_>>()[..]
+                && !case.ends_with(".best")
+                && !case.ends_with(".worst")
+            {
                 self.add(name, case.trim_end_matches(".median"), value.parse().unwrap(), unit);
             }
         }
@@ -90,7 +95,11 @@ impl Results {
     pub fn print(&self) {
         println!("| | {} |\n|---|{}", self.names.join(" | "), "---:|".repeat(self.names.len()));
         for (case, unit) in &self.cases {
-            let cell = |name: &String| self.get(name, case).map_or(String::new(), |value| format!("{value:.*}", if value < 10.0 { 2 } else { usize::from(value < 100.0) }));
+            let cell = |name: &String| {
+                self.get(name, case).map_or(String::new(), |value| {
+                    format!("{value:.*}", if value < 10.0 { 2 } else { usize::from(value < 100.0) })
+                })
+            };
             println!("| {case}, {unit} | {} |", self.names.iter().map(cell).collect::<Vec<_>>().join(" | "));
         }
     }

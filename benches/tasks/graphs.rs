@@ -22,7 +22,9 @@ pub fn build(graph: &str, at_least: usize) -> Vec<Step> {
         match graph {
             "independent" => add(None, &[]),
             "chain" => add(Some(0), &[]),
-            "stencil" => (0..WIDTH).for_each(|i| add(Some(to + i), &[i + WIDTH - 1, i, i + 1].map(|at| WIDTH - to + at % WIDTH))),
+            "stencil" => {
+                (0..WIDTH).for_each(|i| add(Some(to + i), &[i + WIDTH - 1, i, i + 1].map(|at| WIDTH - to + at % WIDTH)))
+            }
             "fanout" => {
                 add(Some(0), &[]);
                 (0..READERS).for_each(|_| add(None, &[0]));
@@ -108,11 +110,16 @@ pub fn submit(rt: &Runtime, is_compiled: bool, cells: &[VariableHandle<u64>], (i
         (_, None, []) => rt.submit(Task::closure((), move |()| execute(id, steps, &[], None))),
         (_, None, &[a]) => rt.submit(Task::closure(&cells[a], move |a| execute(id, steps, &[*a], None))),
         (_, Some(w), []) => rt.submit(Task::closure(Mut(w), move |w| execute(id, steps, &[], Some(w)))),
-        (_, Some(w), &[a]) => rt.submit(Task::closure((&cells[a], Mut(w)), move |(a, w)| execute(id, steps, &[*a], Some(w)))),
-        (_, Some(w), &[a, b]) => rt.submit(Task::closure((&cells[a], &cells[b], Mut(w)), move |(a, b, w)| execute(id, steps, &[*a, *b], Some(w)))),
-        (_, Some(w), &[a, b, c]) => {
-            rt.submit(Task::closure((&cells[a], &cells[b], &cells[c], Mut(w)), move |(a, b, c, w)| execute(id, steps, &[*a, *b, *c], Some(w))))
+        (_, Some(w), &[a]) => {
+            rt.submit(Task::closure((&cells[a], Mut(w)), move |(a, w)| execute(id, steps, &[*a], Some(w))))
         }
+        (_, Some(w), &[a, b]) => rt.submit(Task::closure((&cells[a], &cells[b], Mut(w)), move |(a, b, w)| {
+            execute(id, steps, &[*a, *b], Some(w))
+        })),
+        (_, Some(w), &[a, b, c]) => rt
+            .submit(Task::closure((&cells[a], &cells[b], &cells[c], Mut(w)), move |(a, b, c, w)| {
+                execute(id, steps, &[*a, *b, *c], Some(w))
+            })),
         _ => unreachable!("no graph has such a task"),
     };
     submitted.unwrap();

@@ -35,7 +35,8 @@ struct Run<'r> {
 impl<'r> Run<'r> {
     fn new(rt: &'r Runtime, is_compiled: bool, graph: &str, tasks: usize, spin: u32) -> Self {
         let steps = graphs::build(graph, tasks);
-        let cells = (0..=steps.iter().filter_map(|step| step.write).max().unwrap_or(0)).map(|_| rt.variable(0)).collect();
+        let cells =
+            (0..=steps.iter().filter_map(|step| step.write).max().unwrap_or(0)).map(|_| rt.variable(0)).collect();
         let mut run = Self { rt, is_compiled, steps, spin, cells, wanted: Default::default() };
         run.serial();
         run
@@ -84,9 +85,15 @@ fn smallest_efficient_task(name: &str, rt: &Runtime, is_compiled: bool) {
     while spin < 1e5 && !goals.is_empty() {
         let mut run = Run::new(rt, is_compiled, "stencil", (2e7 / spin).clamp(2000.0, 20_000.0) as usize, spin as u32);
         let serial = run.serial().min(run.serial());
-        let (ns, efficiency) = (serial * 1e9 / run.steps.len() as f64, 100.0 * serial / (rt.cpus() as f64 * measure(3, 0.0, || run.time(false))));
+        let (ns, efficiency) = (
+            serial * 1e9 / run.steps.len() as f64,
+            100.0 * serial / (rt.cpus() as f64 * measure(3, 0.0, || run.time(false))),
+        );
         while let Some(goal) = goals.pop_if(|goal| efficiency >= f64::from(*goal)) {
-            println!("{name} metg{goal} {} ns", last.0 + (f64::from(goal) - last.1) / (efficiency - last.1) * (ns - last.0));
+            println!(
+                "{name} metg{goal} {} ns",
+                last.0 + (f64::from(goal) - last.1) / (efficiency - last.1) * (ns - last.0)
+            );
         }
         (last, spin) = ((ns, efficiency), spin * 2f64.sqrt());
     }
@@ -94,7 +101,9 @@ fn smallest_efficient_task(name: &str, rt: &Runtime, is_compiled: bool) {
 }
 
 fn processor_seconds() -> f64 {
-    let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|thread| std::fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
+    let threads = std::fs::read_dir("/proc/self/task")
+        .unwrap()
+        .map(|thread| std::fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
     threads.map(|counts| counts.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
 }
 
@@ -104,7 +113,8 @@ fn resident_bytes() -> f64 {
 
 fn contend(name: &str, case: &str) {
     if case == "init" {
-        let time = seconds(|| _ = Runtime::new().unwrap().submit(Task::closure((), |()| graphs::execute(0, 0, &[], None))));
+        let time =
+            seconds(|| _ = Runtime::new().unwrap().submit(Task::closure((), |()| graphs::execute(0, 0, &[], None))));
         assert_ne!(graphs::take_sums(), 0);
         return println!("{name} init {} ms", time * 1e3);
     }
@@ -132,14 +142,21 @@ fn contend(name: &str, case: &str) {
         _ => {
             let one_by_one = case == "roundtrip";
             let run = Run::new(&rt, is_compiled, if one_by_one { "independent" } else { case }, TASKS, 0);
-            println!("{name} {case} {} ns/task", measure(if one_by_one { 1 } else { 3 }, 0.4, || run.time(one_by_one)) * 1e9 / run.steps.len() as f64);
+            println!(
+                "{name} {case} {} ns/task",
+                measure(if one_by_one { 1 } else { 3 }, 0.4, || run.time(one_by_one)) * 1e9 / run.steps.len() as f64
+            );
         }
     }
 }
 
 fn contenders(case: &str) -> Vec<Command> {
     let is_compiled = WRITING.contains(&case) || ["metg", "scaling"].contains(&case);
-    let ours = is_compiled.then_some("compiled").into_iter().chain(["closures"]).map(|name| common::own_process(&["contend", name, case]));
+    let ours = is_compiled
+        .then_some("compiled")
+        .into_iter()
+        .chain(["closures"])
+        .map(|name| common::own_process(&["contend", name, case]));
     let peers = STARPU.iter().chain(&OTHERS).filter(|_| case != "scaling").filter_map(|name| {
         let (program, policy) = name.split_once('-').unwrap_or((name, ""));
         let mut command = common::peer(&format!("tasks_{program}"))?;
@@ -151,21 +168,36 @@ fn contenders(case: &str) -> Vec<Command> {
 
 fn compare(results: &Results, ours: &str, graphs: &[&str]) -> Option<()> {
     let ratio = |peers: &[&str]| {
-        let of_graph = |graph: &&str| Some(peers.iter().filter_map(|peer| results.get(peer, graph)).reduce(f64::min)? / results.get(ours, graph)?);
+        let of_graph = |graph: &&str| {
+            Some(
+                peers.iter().filter_map(|peer| results.get(peer, graph)).reduce(f64::min)?
+                    / results.get(ours, graph)?,
+            )
+        };
         graphs.iter().map(of_graph).collect::<Option<Vec<_>>>().map(geometric_mean)
     };
-    println!("{ours}: {:.1} times cheaper than StarPU, {:.2} times than the best other peer on each graph", ratio(&STARPU)?, ratio(&OTHERS)?);
+    println!(
+        "{ours}: {:.1} times cheaper than StarPU, {:.2} times than the best other peer on each graph",
+        ratio(&STARPU)?,
+        ratio(&OTHERS)?
+    );
     Some(())
 }
 
 fn main() {
     let arguments = common::arguments();
-    if let [first, name, case] = &arguments[..] && first == "contend" {
+    if let [first, name, case] = &arguments[..]
+        && first == "contend"
+    {
         return contend(name, case);
     }
     let mut results = Results::default();
     for _round in 0..3 {
-        for case in GRAPHS.iter().chain(&OTHER_CASES).filter(|case| arguments.is_empty() || arguments.iter().any(|wanted| wanted == *case)) {
+        for case in GRAPHS
+            .iter()
+            .chain(&OTHER_CASES)
+            .filter(|case| arguments.is_empty() || arguments.iter().any(|wanted| wanted == *case))
+        {
             contenders(case).iter_mut().for_each(|contender| results.run(contender));
         }
     }

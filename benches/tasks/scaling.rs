@@ -37,10 +37,22 @@ pub fn run(name: &str, rt: &Runtime, is_compiled: bool) {
 
         let tiles = rt.register(Matrix::zeros(8 * 100, 2 * count / 100)).tiles(8, 2);
         let tiles: Vec<_> = tiles.iter().collect();
-        report("tiles", count, &|k| _ = rt.submit(if is_compiled { bump_tile::task(tiles[k]) } else { Task::closure(Mut(tiles[k]), bump_tile) }).unwrap());
+        report("tiles", count, &|k| {
+            _ = rt
+                .submit(if is_compiled { bump_tile::task(tiles[k]) } else { Task::closure(Mut(tiles[k]), bump_tile) })
+                .unwrap()
+        });
 
         let x = &handles[0];
-        report("readers", count, &|k| submit(if k == 0 { update(x) } else if is_compiled { look::task(x) } else { Task::closure(x, look) }));
+        report("readers", count, &|k| {
+            submit(if k == 0 {
+                update(x)
+            } else if is_compiled {
+                look::task(x)
+            } else {
+                Task::closure(x, look)
+            })
+        });
     }
     let mut resident = Vec::new();
     for _ in 0..10 {

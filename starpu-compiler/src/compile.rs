@@ -36,21 +36,37 @@ pub struct Variant {
 }
 
 /// Lowers and checks a function. Each of `params` is a name, and whether it is `mut` data.
-pub fn check(library: &Library, function: &Function, generics: &[Ty], params: &[(String, bool)]) -> Result<(Lowered, Proved)> {
+pub fn check(
+    library: &Library,
+    function: &Function,
+    generics: &[Ty],
+    params: &[(String, bool)],
+) -> Result<(Lowered, Proved)> {
     let mut lowered = lower(library, function, generics, params)?;
     tidy::remove_dead_code(&lowered.tables, &mut lowered.body, true);
     let proved = prove(&mut lowered.tables, &mut lowered.body)?;
     Ok((lowered, proved))
 }
 
-pub fn compile(library: &Library, function: &Function, generics: &[Ty], params: &[(String, bool)], options: &Options, name: String) -> Result<Variant> {
+pub fn compile(
+    library: &Library,
+    function: &Function,
+    generics: &[Ty],
+    params: &[(String, bool)],
+    options: &Options,
+    name: String,
+) -> Result<Variant> {
     let (Lowered { mut tables, mut body }, Proved { report, overwrites }) = check(library, function, generics, params)?;
     check_reductions(&tables, &body, options)?;
     // The estimate may need what the code itself does not.
     let mut host = rust::estimate(&tables, &without_facts(&body), &overwrites);
     tidy::remove_dead_code(&tables, &mut body, false);
     let mut variant = Variant { name, report, always_ends: cost::always_ends(&tables, &body), ..Variant::default() };
-    each_stmt(&body, &mut |stmt| if let Kind::Call(call) = &stmt.kind { variant.calls.push(call.callee) });
+    each_stmt(&body, &mut |stmt| {
+        if let Kind::Call(call) = &stmt.kind {
+            variant.calls.push(call.callee)
+        }
+    });
     if options.targets[0] && options.versions[0].is_none() {
         let mut body = body.clone();
         tidy::fold_temporaries(&tables, &mut body, &[]);
@@ -62,8 +78,15 @@ pub fn compile(library: &Library, function: &Function, generics: &[Ty], params: 
         tidy::fold_temporaries(&tables, &mut split.host, &passed);
         host += &rust_host::device(&tables, &split);
         variant.needs = needs(&tables, &split.kernels, options.fast_math)?;
-        variant.kernels = split.kernels.iter().enumerate().map(|(index, kernel)| (c::kernel_name(&variant.name, index), kernel.built.fallible)).collect();
-        for (target, dialect) in (1..).zip([Dialect::Cuda, Dialect::OpenCl, Dialect::Fpga]).filter(|(target, _)| options.targets[*target]) {
+        variant.kernels = split
+            .kernels
+            .iter()
+            .enumerate()
+            .map(|(index, kernel)| (c::kernel_name(&variant.name, index), kernel.built.fallible))
+            .collect();
+        for (target, dialect) in
+            (1..).zip([Dialect::Cuda, Dialect::OpenCl, Dialect::Fpga]).filter(|(target, _)| options.targets[*target])
+        {
             variant.sources[target] = c::source(&tables, &split.kernels, &variant.name, dialect, options.fast_math);
         }
         if options.targets[3] {
@@ -71,7 +94,12 @@ pub fn compile(library: &Library, function: &Function, generics: &[Ty], params: 
             variant.sources[3] += &format!("\n{} {}() {{}}\n", Dialect::Fpga.kernel(1), variant.stamp);
         }
     }
-    Ok(Variant { host, sites: tables.sites.into_iter().map(|site| site.message).collect(), callees: tables.callees, ..variant })
+    Ok(Variant {
+        host,
+        sites: tables.sites.into_iter().map(|site| site.message).collect(),
+        callees: tables.callees,
+        ..variant
+    })
 }
 
 fn without_facts(body: &Block) -> Block {
@@ -88,11 +116,14 @@ fn check_reductions(tables: &Tables, body: &Block, options: &Options) -> Result<
             let Buffer { name, space: Space::Data { .. }, .. } = &tables.buffers[buffer] else { return };
             let Some(Mode::Reduce(word, op)) = options.mode(name) else { return };
             let accumulates = match &stmt.kind {
-                Kind::Assign(Target::Memory(_), own, _) | Kind::Atomic(_, own, _) => own.and_then(Op::merger) == Some(*op),
+                Kind::Assign(Target::Memory(_), own, _) | Kind::Atomic(_, own, _) => {
+                    own.and_then(Op::merger) == Some(*op)
+                }
                 other => matches!(other, Kind::Call(_)),
             };
             if !accumulates && result.is_ok() {
-                let problem = format!("`{name}` is a `{word}` reduction, so the codelet may only accumulate into it in that way");
+                let problem =
+                    format!("`{name}` is a `{word}` reduction, so the codelet may only accumulate into it in that way");
                 result = Err(Error::new(stmt.at.span, problem, "use `commute(..)` for other updates"));
             }
         });
@@ -108,7 +139,8 @@ fn needs(tables: &Tables, kernels: &[Kernel], fast_math: bool) -> Result<String>
             Layout::Array(item, _) => has_f64(tables, item),
         }
     }
-    let (mut doubles, mut atomics, mut division, mut singles, mut lanes, mut shared) = (false, false, false, false, 0, 0);
+    let (mut doubles, mut atomics, mut division, mut singles, mut lanes, mut shared) =
+        (false, false, false, false, 0, 0);
     for Kernel { built, .. } in kernels {
         each_stmt(&built.body, &mut |stmt| {
             stmt.kind.each_buffer(&mut |buffer, _| doubles |= has_f64(tables, &tables.buffers[buffer].element));
@@ -125,11 +157,25 @@ fn needs(tables: &Tables, kernels: &[Kernel], fast_math: bool) -> Result<String>
         let in_memory = built.shared.iter().filter(|&buffer| built.per_lane.iter().all(|array| array.0 != *buffer));
         let bytes: u64 = in_memory.map(|&buffer| tables.bytes(buffer).next_multiple_of(16)).sum();
         if bytes > SHARED_BYTES {
-            let problem = format!("the arrays of this group take {bytes} bytes of shared memory, and the limit is {SHARED_BYTES}");
-            return Err(Error::new(built.body[0].at.span, problem, "use smaller tiles; an array that is indexed only by the lane takes none"));
+            let problem = format!(
+                "the arrays of this group take {bytes} bytes of shared memory, and the limit is {SHARED_BYTES}"
+            );
+            return Err(Error::new(
+                built.body[0].at.span,
+                problem,
+                "use smaller tiles; an array that is indexed only by the lane takes none",
+            ));
         }
         (lanes, shared) = (built.lanes.unwrap_or(0).max(lanes), bytes.max(shared));
     }
-    let flags = [("f64", doubles), ("atomics64", atomics), ("exact_division", division && !fast_math), ("denormals", singles && !fast_math)];
-    Ok(format!("Needs {{ {}, lanes: {lanes}, shared_bytes: {shared} }}", join(flags.map(|(name, needed)| format!("{name}: {needed}")))))
+    let flags = [
+        ("f64", doubles),
+        ("atomics64", atomics),
+        ("exact_division", division && !fast_math),
+        ("denormals", singles && !fast_math),
+    ];
+    Ok(format!(
+        "Needs {{ {}, lanes: {lanes}, shared_bytes: {shared} }}",
+        join(flags.map(|(name, needed)| format!("{name}: {needed}")))
+    ))
 }

@@ -36,7 +36,8 @@ struct Level {
 
 /// Refuses tokens so nested that parsing them could overflow the stack.
 pub fn check_nesting(tokens: TokenStream) -> Result<()> {
-    let level = |tokens: TokenStream, base| Level { tokens: tokens.into_iter(), base, depth: base, after_braces: false };
+    let level =
+        |tokens: TokenStream, base| Level { tokens: tokens.into_iter(), base, depth: base, after_braces: false };
     let mut open = vec![level(tokens, 0)];
     while let Some(Level { tokens, base, depth, after_braces }) = open.last_mut() {
         let Some(token) = tokens.next() else {
@@ -44,7 +45,8 @@ pub fn check_nesting(tokens: TokenStream) -> Result<()> {
             continue;
         };
         let word = if let TokenTree::Ident(word) = &token { word.to_string() } else { String::new() };
-        let starts_operand = matches!(token, TokenTree::Ident(_) | TokenTree::Literal(_)) && word != "else" && word != "as";
+        let starts_operand =
+            matches!(token, TokenTree::Ident(_) | TokenTree::Literal(_)) && word != "else" && word != "as";
         match &token {
             TokenTree::Punct(punct) if matches!(punct.as_char(), ';' | ',' | '#') => *depth = *base,
             _ if *after_braces && starts_operand => *depth = *base + 1,

@@ -118,7 +118,8 @@ impl Builder {
             return Err(Error::new(ErrorKind::Setting, message));
         }
         let mut memory_limits = self.memory_limits;
-        for (target, variable) in [(Target::Cuda, "STARPU_LIMIT_CUDA_MEM"), (Target::OpenCl, "STARPU_LIMIT_OPENCL_MEM")] {
+        for (target, variable) in [(Target::Cuda, "STARPU_LIMIT_CUDA_MEM"), (Target::OpenCl, "STARPU_LIMIT_OPENCL_MEM")]
+        {
             let limit = &mut memory_limits[target as usize];
             *limit = limit.or(number(variable)?.map(|mib| mib.saturating_mul(1 << 20)));
         }

@@ -39,9 +39,11 @@ pub use task::{Arguments, Codelet, Mut, Outcome, Task, TaskId};
 pub mod __private {
     pub use std::mem::MaybeUninit;
 
-    pub use crate::{__absent as absent, Isa, Result};
     pub use crate::device::cpu::{Nest, Row, atomic};
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape};
     pub use crate::lang::witness::*;
-    pub use crate::task::{Estimate, Max, Min, Mode, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative};
+    pub use crate::task::{
+        Estimate, Max, Min, Mode, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative,
+    };
+    pub use crate::{__absent as absent, Isa, Result};
 }

@@ -22,7 +22,9 @@ use crate::task::failure::Failures;
 use crate::task::graph::Graph;
 use crate::task::throttle::Throttle;
 use crate::task::wait::InsideTask;
-use crate::{Builder, Handle, MatrixHandle, Plain, Register, Result, Stats, Target, Task, TaskId, VariableHandle, VectorHandle};
+use crate::{
+    Builder, Handle, MatrixHandle, Plain, Register, Result, Stats, Target, Task, TaskId, VariableHandle, VectorHandle,
+};
 
 /// Generated code keeps its arrays on the stack, and so may a user's.
 const STACK: usize = 16 << 20;

@@ -40,7 +40,10 @@ impl Runtime {
     /// # Errors
     /// That of `body`; or the cause, if borrowed data is poisoned; or a deadlock, if a guard from outside the scope
     /// holds up a task on it, which is then cancelled. Also inside a task.
-    pub fn scope<'env, R>(&'env self, body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>) -> Result<R> {
+    pub fn scope<'env, R>(
+        &'env self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
+    ) -> Result<R> {
         crate::task::wait::refuse_inside_task()?;
         let scope = Scope { runtime: self, lent: Mutex::default(), lifetimes: PhantomData };
         let outcome = catch_unwind(AssertUnwindSafe(|| body(&scope)));

@@ -5,11 +5,11 @@
 // Generated code names `::starpu`, and that crate depends on this one.
 extern crate self as starpu;
 
-mod product;
 mod matrix_market;
+mod product;
 
-pub use product::{Op, gemm};
 pub use matrix_market::read_matrix_market;
+pub use product::{Op, gemm};
 
 use starpu_core::*;
 use starpu_macros::link as __link;

@@ -43,14 +43,17 @@ struct Lines<'p> {
 /// 2^32 rows, columns or entries, or claims over 2^26 rows more than it has entries.
 pub fn read_matrix_market<T: Scalar>(path: impl AsRef<Path>) -> Result<Csr<T>> {
     let path = path.as_ref();
-    let file = File::open(path).map_err(|error| Error::new(ErrorKind::Resource, format_args!("{}: {error}", path.display())))?;
+    let file = File::open(path)
+        .map_err(|error| Error::new(ErrorKind::Resource, format_args!("{}: {error}", path.display())))?;
     let mut lines = Lines { path, reader: BufReader::with_capacity(1 << 16, file), bytes: Vec::new(), number: 0 };
     let header = lines.header()?;
     if header.numbers == 2 && matches!(T::KIND, ScalarKind::F32 | ScalarKind::F64) {
         return Err(lines.error("the values are complex, so read them as `Complex`"));
     }
     let (rows, cols, count) = lines.size(&header)?;
-    let first_row = |col: u32| if header.symmetry == Symmetry::General { 0 } else { col + u32::from(header.symmetry == Symmetry::Skew) };
+    let first_row = |col: u32| {
+        if header.symmetry == Symmetry::General { 0 } else { col + u32::from(header.symmetry == Symmetry::Skew) }
+    };
     let mut positions = (0..cols).flat_map(|col| (first_row(col)..rows).map(move |row| (row, col)));
 
     // Nothing is allocated on the header's word.
@@ -59,7 +62,8 @@ pub fn read_matrix_market<T: Scalar>(path: impl AsRef<Path>) -> Result<Csr<T>> {
         if !lines.next_data()? {
             return Err(lines.error(format_args!("the file ends after {read} of its {count} entries")));
         }
-        let (row, col, value): (_, _, T) = lines.entry(&header, header.is_array.then(|| positions.next()).flatten(), (rows, cols))?;
+        let (row, col, value): (_, _, T) =
+            lines.entry(&header, header.is_array.then(|| positions.next()).flatten(), (rows, cols))?;
         if header.is_array && value == T::ZERO {
             continue;
         }
@@ -74,14 +78,17 @@ pub fn read_matrix_market<T: Scalar>(path: impl AsRef<Path>) -> Result<Csr<T>> {
     if lines.next_data()? {
         return Err(lines.error(format_args!("the file goes on after its {count} entries")));
     } else if u32::try_from(entries.len()).is_err() || rows as usize > entries.len() + EMPTY_ROWS {
-        return Err(lines.error(format_args!("{rows} rows with {} entries are past the limits of the reader", entries.len())));
+        return Err(
+            lines.error(format_args!("{rows} rows with {} entries are past the limits of the reader", entries.len()))
+        );
     }
     compress(rows as usize, cols as usize, entries)
 }
 
 fn compress<T: Scalar>(rows: usize, cols: usize, mut entries: Vec<(u32, u32, T)>) -> Result<Csr<T>> {
     entries.sort_by_key(|&(row, col, _)| (row, col));
-    let (mut row_ptr, mut columns, mut values) = (vec![0; rows + 1], Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
+    let (mut row_ptr, mut columns, mut values) =
+        (vec![0; rows + 1], Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
     for same in entries.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         row_ptr[same[0].0 as usize + 1] += 1;
         columns.push(same[0].1);
@@ -100,7 +107,13 @@ impl Lines<'_> {
     fn next(&mut self) -> Result<bool> {
         loop {
             self.bytes.clear();
-            match self.reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut self.bytes).map_err(|error| self.error(error))? {
+            match self
+                .reader
+                .by_ref()
+                .take(LINE_BYTES)
+                .read_until(b'\n', &mut self.bytes)
+                .map_err(|error| self.error(error))?
+            {
                 0 => return Ok(false),
                 _ => self.number += 1,
             }
@@ -130,14 +143,27 @@ impl Lines<'_> {
         };
         Ok(Header {
             is_array: self.one_of(format, &[("coordinate", false), ("array", true)])?,
-            numbers: self.one_of(field, &[("real", 1), ("double", 1), ("integer", 1), ("pattern", 0), ("complex", 2)])?,
-            symmetry: self.one_of(symmetry, &[("general", Symmetry::General), ("symmetric", Symmetry::Symmetric), ("skew-symmetric", Symmetry::Skew), ("hermitian", Symmetry::Hermitian)])?,
+            numbers: self
+                .one_of(field, &[("real", 1), ("double", 1), ("integer", 1), ("pattern", 0), ("complex", 2)])?,
+            symmetry: self.one_of(
+                symmetry,
+                &[
+                    ("general", Symmetry::General),
+                    ("symmetric", Symmetry::Symmetric),
+                    ("skew-symmetric", Symmetry::Skew),
+                    ("hermitian", Symmetry::Hermitian),
+                ],
+            )?,
         })
     }
 
     fn one_of<T: Copy>(&self, word: &str, known: &[(&str, T)]) -> Result<T> {
         let names = || known.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ");
-        known.iter().find(|choice| choice.0 == word).map(|choice| choice.1).ok_or_else(|| self.error(format_args!("`{word}` is not one of {}", names())))
+        known
+            .iter()
+            .find(|choice| choice.0 == word)
+            .map(|choice| choice.1)
+            .ok_or_else(|| self.error(format_args!("`{word}` is not one of {}", names())))
     }
 
     /// The line's fields, of which there must be `count`.
@@ -152,7 +178,9 @@ impl Lines<'_> {
 
     fn whole(&self, field: &str, what: &str, range: std::ops::RangeInclusive<u32>) -> Result<u32> {
         let number = field.parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| self.error(format_args!("the {what} is `{field}`, but must be from {} to {}", range.start(), range.end())))
+        number.ok_or_else(|| {
+            self.error(format_args!("the {what} is `{field}`, but must be from {} to {}", range.start(), range.end()))
+        })
     }
 
     fn size(&mut self, header: &Header) -> Result<(u32, u32, u64)> {
@@ -160,10 +188,13 @@ impl Lines<'_> {
             return Err(self.error("the file ends before its size"));
         }
         let [rows, cols, count, _] = self.fields(if header.is_array { 2 } else { 3 })?;
-        let (rows, cols) = (self.whole(rows, "number of rows", 0..=u32::MAX)?, self.whole(cols, "number of columns", 0..=u32::MAX)?);
+        let (rows, cols) =
+            (self.whole(rows, "number of rows", 0..=u32::MAX)?, self.whole(cols, "number of columns", 0..=u32::MAX)?);
         let (m, n) = (u64::from(rows), u64::from(cols));
         let count = match header.symmetry {
-            symmetry if symmetry != Symmetry::General && rows != cols => return Err(self.error(format_args!("a {rows} x {cols} matrix has no symmetry"))),
+            symmetry if symmetry != Symmetry::General && rows != cols => {
+                return Err(self.error(format_args!("a {rows} x {cols} matrix has no symmetry")));
+            }
             _ if !header.is_array => self.whole(count, "number of entries", 0..=u32::MAX)?.into(),
             Symmetry::General => m * n,
             Symmetry::Skew => (m * m - m) / 2,
@@ -172,7 +203,12 @@ impl Lines<'_> {
         Ok((rows, cols, count))
     }
 
-    fn entry<T: Scalar>(&self, header: &Header, position: Option<(u32, u32)>, (rows, cols): (u32, u32)) -> Result<(u32, u32, T)> {
+    fn entry<T: Scalar>(
+        &self,
+        header: &Header,
+        position: Option<(u32, u32)>,
+        (rows, cols): (u32, u32),
+    ) -> Result<(u32, u32, T)> {
         let first = if position.is_some() { 0 } else { 2 };
         let fields = self.fields(first + header.numbers)?;
         let (row, col) = match position {

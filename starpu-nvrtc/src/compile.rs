@@ -47,7 +47,8 @@ impl Nvrtc {
         // SAFETY: the signatures are those of nvrtc.h, the strings outlive the calls, and the program is destroyed
         // once, after its last use.
         unsafe {
-            type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
+            type Create =
+                unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int;
             let create: Create = self.symbol("nvrtcCreateProgram")?;
             let compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int = self.symbol("nvrtcCompileProgram")?;
             let destroy: unsafe extern "C" fn(*mut Program) -> c_int = self.symbol("nvrtcDestroyProgram")?;
@@ -57,9 +58,14 @@ impl Nvrtc {
                 code => return Err(format!("nvrtcCreateProgram returned {code}")),
             }
             let result = match compile(program, options.len() as c_int, options.as_ptr()) {
-                0 => self.output(program, "PTX").and_then(|ptx| Ok(Compiled { ptx, cubin: self.output(program, "CUBIN")? })),
+                0 => self
+                    .output(program, "PTX")
+                    .and_then(|ptx| Ok(Compiled { ptx, cubin: self.output(program, "CUBIN")? })),
                 code => self.output(program, "ProgramLog").and_then(|log| {
-                    Err(format!("NVRTC returned {code}: {}", String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n'])))
+                    Err(format!(
+                        "NVRTC returned {code}: {}",
+                        String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n'])
+                    ))
                 }),
             };
             destroy(&mut program);
@@ -79,7 +85,8 @@ impl Nvrtc {
     unsafe fn output(&self, program: Program, what: &str) -> Result<Vec<u8>, String> {
         // SAFETY: the caller's contract; the buffer has the size that NVRTC asked for.
         unsafe {
-            let size: unsafe extern "C" fn(Program, *mut usize) -> c_int = self.symbol(&format!("nvrtcGet{what}Size"))?;
+            let size: unsafe extern "C" fn(Program, *mut usize) -> c_int =
+                self.symbol(&format!("nvrtcGet{what}Size"))?;
             let get: unsafe extern "C" fn(Program, *mut u8) -> c_int = self.symbol(&format!("nvrtcGet{what}"))?;
             let mut length = 0;
             size(program, &mut length);

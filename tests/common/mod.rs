@@ -20,7 +20,9 @@ pub fn skip(what: &str, why: impl std::fmt::Display) {
 }
 
 static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
-    let required = std::env::var("STARPU_TEST_TARGETS").ok().map(|list| list.split(',').map(|name| name.parse().unwrap()).collect::<Vec<_>>());
+    let required = std::env::var("STARPU_TEST_TARGETS")
+        .ok()
+        .map(|list| list.split(',').map(|name| name.parse().unwrap()).collect::<Vec<_>>());
     let is_here = |target: &Target| match (*target != Target::Cpu).then(|| RT.devices(*target).err()).flatten() {
         Some(why) if required.is_some() => panic!("{target} is required, but {why}"),
         Some(why) => {

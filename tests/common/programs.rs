@@ -105,7 +105,9 @@ fn parts(rng: &mut Rng, root: usize, whole: &MatrixHandle<'static, u32>) -> Vec<
     let mut handles = vec![whole.clone(); 4];
     handles.extend(whole.tiles(rng.usize(3..12), rng.usize(3..12)).iter().cloned());
     handles.extend(whole.split(rng.usize(1..12)).into_iter().chain(whole.split_cols(rng.usize(1..5))));
-    handles.extend((0..4).map(|_| whole.sub(rng.usize(..12)..rng.usize(12..=SIDE), rng.usize(..12)..rng.usize(12..=SIDE))));
+    handles.extend(
+        (0..4).map(|_| whole.sub(rng.usize(..12)..rng.usize(12..=SIDE), rng.usize(..12)..rng.usize(12..=SIDE))),
+    );
     let part = |handle: MatrixHandle<'static, u32>| {
         let (row, col) = handle.offset();
         Part { root, rows: row..row + handle.rows(), cols: col..col + handle.cols(), handle }
@@ -116,11 +118,13 @@ fn parts(rng: &mut Rng, root: usize, whole: &MatrixHandle<'static, u32>) -> Vec<
 /// Runs the program of this seed, with each task on one of `places`.
 pub fn check(rt: &Runtime, seed: u64, places: &[(Target, usize)]) {
     let mut rng = Rng::with_seed(seed);
-    let padded = Matrix::from_padded(SIDE, SIDE, SIDE + 3, (0..SIDE * (SIDE + 3)).map(|_| rng.u32(..)).collect()).unwrap();
+    let padded =
+        Matrix::from_padded(SIDE, SIDE, SIDE + 3, (0..SIDE * (SIDE + 3)).map(|_| rng.u32(..)).collect()).unwrap();
     let starts = [Matrix::from_fn(SIDE, SIDE, |_, _| rng.u32(..)), padded, Matrix::zeros(SIDE, SIDE)];
     let roots = [rt.register(starts[0].clone()), rt.register(starts[1].clone()), rt.temporary_matrix(SIDE, SIDE)];
     let all: Vec<_> = roots.iter().enumerate().flat_map(|(root, whole)| parts(&mut rng, root, whole)).collect();
-    let (mut model, may_fail, mut place) = (Model(starts.map(|start| (start, Matrix::zeros(SIDE, SIDE))).into()), seed % 3 == 2, places[0]);
+    let (mut model, may_fail, mut place) =
+        (Model(starts.map(|start| (start, Matrix::zeros(SIDE, SIDE))).into()), seed % 3 == 2, places[0]);
     for _ in 0..300 {
         let ([from, to], value) = ([(); 2].map(|()| &all[rng.usize(..all.len())]), rng.u32(..));
         let overlap = |a: &Range<usize>, b: &Range<usize>| a.start < b.end && b.start < a.end;

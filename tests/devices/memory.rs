@@ -70,7 +70,15 @@ fn a_tile_takes_its_own_size_and_its_gaps_are_never_written_back() {
         let a = rt.register(Matrix::from_fn(100, 100, |_, _| 1u32));
         rt.submit(scale::task(5, &a.sub(10..18, 20..28)).on(target)).unwrap();
         rt.submit(scale::task(7, &a.sub(18.., ..)).on(Target::Cpu)).unwrap();
-        let wanted = Matrix::from_fn(100, 100, |i, j| if i >= 18 { 7 } else if i >= 10 && (20..28).contains(&j) { 5 } else { 1 });
+        let wanted = Matrix::from_fn(100, 100, |i, j| {
+            if i >= 18 {
+                7
+            } else if i >= 10 && (20..28).contains(&j) {
+                5
+            } else {
+                1
+            }
+        });
         assert!(a.into_inner().unwrap() == wanted);
         assert_eq!(moved(&rt, target), (256, 256));
     }
@@ -124,11 +132,24 @@ fn the_least_recently_used_copy_is_evicted() {
 #[test]
 fn a_task_larger_than_the_device_runs_elsewhere_or_fails_at_once() {
     for target in kinds() {
-        let rt = Target::ALL.into_iter().fold(Runtime::builder(), |builder, each| builder.memory_limit(each, 1024)).build().unwrap();
+        let rt = Target::ALL
+            .into_iter()
+            .fold(Runtime::builder(), |builder, each| builder.memory_limit(each, 1024))
+            .build()
+            .unwrap();
         let x = rt.register(vec![0u32; 1 << 20]);
         let error = rt.submit(add::task(1, &x).on(target)).unwrap_err();
-        assert!(error.kind() == ErrorKind::NoWorker && error.to_string().contains("has 1024 bytes of memory, and the task needs 4194304"), "{error}");
-        assert!(rt.submit(add::task(1, &x.slice(..1)).on_device(target, 60)).unwrap_err().to_string().contains("there are only"));
+        assert!(
+            error.kind() == ErrorKind::NoWorker
+                && error.to_string().contains("has 1024 bytes of memory, and the task needs 4194304"),
+            "{error}"
+        );
+        assert!(
+            rt.submit(add::task(1, &x.slice(..1)).on_device(target, 60))
+                .unwrap_err()
+                .to_string()
+                .contains("there are only")
+        );
         rt.submit(add::task(1, &x)).unwrap();
         assert_eq!((x.read().unwrap()[5], rt.stats().tasks(Target::Cpu)), (1, 1));
     }
@@ -148,7 +169,10 @@ fn two_devices_share_what_they_read_and_cuda_ones_copy_directly() {
             rt.submit(combine::task(&x, &x, &sums[device]).on_device(target, device)).unwrap();
         }
         rt.wait_all().unwrap();
-        assert_eq!((moved(&rt, target), rt.stats().bytes_in(Target::Cpu)), ((512, 256), if target == Target::Cuda { 0 } else { 256 }));
+        assert_eq!(
+            (moved(&rt, target), rt.stats().bytes_in(Target::Cpu)),
+            ((512, 256), if target == Target::Cuda { 0 } else { 256 })
+        );
     }
 }
 
@@ -158,7 +182,9 @@ fn a_scope_brings_its_data_home_and_pinning_changes_no_result() {
         let (rt, mut mine) = (Runtime::new().unwrap(), vec![0u32; 100_000]);
         for _ in 0..2 {
             let round_trips = |h: VectorHandle<u32>| {
-                (0..4).try_for_each(|_| rt.submit(add::task(1, &h).on(target)).and_then(|_| h.write().map(|mut h| h[0] += 10)))?;
+                (0..4).try_for_each(|_| {
+                    rt.submit(add::task(1, &h).on(target)).and_then(|_| h.write().map(|mut h| h[0] += 10))
+                })?;
                 rt.submit(add::task(1, &h).on(target))
             };
             rt.scope(|s| round_trips(s.register(&mut mine[1..]))).unwrap();
@@ -176,7 +202,10 @@ fn an_opencl_binary_is_cached_and_a_damaged_one_is_built_again() {
             let x = rt.register(vec![1u32]);
             rt.submit(add::task(1, &x).on(target)).unwrap();
             assert_eq!(x.into_inner().unwrap(), [2]);
-            let [entry] = &std::fs::read_dir(home.path().join(".starpu/opencl")).unwrap().collect::<Vec<_>>()[..] else { panic!("not one entry") };
+            let [entry] = &std::fs::read_dir(home.path().join(".starpu/opencl")).unwrap().collect::<Vec<_>>()[..]
+            else {
+                panic!("not one entry")
+            };
             let path = entry.as_ref().unwrap().path();
             (path.metadata().unwrap().modified().unwrap(), std::fs::read(&path).unwrap(), path)
         };

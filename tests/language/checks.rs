@@ -138,3 +138,38 @@ fn integers_wrap_in_every_profile() {
         assert_eq!(x.unwrap(), (vec![2],), "on {target}");
     }
 }
+
+#[codelet]
+fn halves(n: usize, x: &[f32], y: &mut [f32]) {
+    for i in parallel(0..y.len()) {
+        y[i] = if n < 256 { x[(n as u8 as usize) / 2] } else { x[n / 2] };
+    }
+}
+
+#[test]
+fn what_is_equal_in_one_branch_is_not_taken_for_equal_in_another() {
+    fails!(["index 257"] halves(val 514usize, ref vec![0.0f32; 2], mut vec![0.0f32; 3]));
+}
+
+#[codelet]
+fn in_turn(n: u64, index: &[u32], y: &mut [u64]) {
+    for (k, v) in (0..=u64::MAX).zip(y.iter_mut()) {
+        let mut large = [0u64; 100_000];
+        large[index[0] as usize] = k;
+        *v = large[1];
+    }
+    y[index[1] as usize] = 7;
+    assert!(n != 1);
+    for k in 0..n.wrapping_sub(2) {
+        for i in parallel(0..y.len()) {
+            y[i] += index[k as usize * y[i] as usize] as u64;
+        }
+    }
+}
+
+#[test]
+fn serial_code_fails_in_its_own_order_and_a_failed_kernel_ends_the_hosts_loop() {
+    assert_eq!(agree!(in_turn(val 2u64, ref vec![1u32, 0], mut vec![0u64; 3])), (vec![7, 1, 2],));
+    fails!(["index 9"] in_turn(val 1u64, ref vec![1u32, 9], mut vec![0u64; 3]));
+    fails!(["`index`, of length 2"] in_turn(val 0u64, ref vec![1u32, 0], mut vec![0u64; 1]));
+}

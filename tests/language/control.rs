@@ -47,7 +47,11 @@ fn branches(x: &[i32], y: &mut [i32]) {
                 break low - 1;
             }
         };
-        if let_through(v) { late = 1 } else { late = 2 }
+        if let_through(v) {
+            late = 1
+        } else {
+            late = 2
+        }
         let pair = match (v % 2 == 0, v > 20) {
             (true, true) => 1,
             (true, _) => 2,
@@ -133,7 +137,13 @@ fn factor(mut a: MatrixMut<f64>, pivots: &mut [u32]) {
 
 #[test]
 fn lu_with_pivoting_mixes_serial_and_parallel_code() {
-    assert!(factor::codelet().report().lines().filter(|line| line.contains("write to `a`")).all(|line| line.ends_with("disjoint")));
+    assert!(
+        factor::codelet()
+            .report()
+            .lines()
+            .filter(|line| line.contains("write to `a`"))
+            .all(|line| line.ends_with("disjoint"))
+    );
     agree!(factor(mut matrix(7, 7), mut vec![0u32; 7]));
     assert_eq!(agree!(factor(mut Matrix::<f64>::zeros(3, 3), mut vec![9u32; 3])).1, [0, 9, 9]);
 }
@@ -181,7 +191,11 @@ fn local_arrays(weights: [f64; 20], small: [i32; 2], x: &[f64], y: &mut [f64]) {
         let mut pairs = [(0u8, 1.0); 2];
         pairs[i % 2] = (i as u8, prefix[i % 20]);
         let [first, second] = small;
-        y[i] = grid[3][0] + before[i % 7][i % 3] + pairs[1].1 * f64::from(pairs[0].0) + weights[i % 20] + (first - second) as f64;
+        y[i] = grid[3][0]
+            + before[i % 7][i % 3]
+            + pairs[1].1 * f64::from(pairs[0].0)
+            + weights[i % 20]
+            + (first - second) as f64;
     }
 }
 

@@ -64,7 +64,8 @@ fn block_sums(x: &[u32], by_tree: &mut [u32], by_variable: &mut [u32], by_elemen
 #[test]
 fn a_group_reduces_by_tree_by_variable_and_by_element() {
     let (x, zeros) = (seeded(96, |rng| rng.u32(..1000)), vec![0u32; 3]);
-    let (by_tree, by_variable, by_element, total) = agree!(block_sums(ref x, mut zeros, mut zeros, mut zeros, mut One(0u32)));
+    let (by_tree, by_variable, by_element, total) =
+        agree!(block_sums(ref x, mut zeros, mut zeros, mut zeros, mut One(0u32)));
     assert!(by_tree == by_variable && by_tree == by_element && total.0 == x.iter().sum());
 }
 

@@ -84,20 +84,46 @@ fn transcendental<T: Real>(x: &[T], mut out: MatrixMut<T>) {
     for i in parallel(0..x.len()) {
         let (a, small, large) = (x[i], x[i] / T::from_f64(20.1), x[i].abs() + T::ONE);
         let results = [
-            a.exp(), a.exp2(), small.exp_m1(), large.ln(), large.log2(), large.log10(), small.ln_1p(), a.sin(), a.cos(), a.tan(), small.asin(),
-            small.acos(), a.atan(), a.sinh(), a.cosh(), a.tanh(), a.asinh(), (large + T::ONE).acosh(), (small / T::from_f64(2.0)).atanh(), a.cbrt(),
-            a.hypot(large), a.atan2(large), large.powf(small), a.sin_cos().1,
+            a.exp(),
+            a.exp2(),
+            small.exp_m1(),
+            large.ln(),
+            large.log2(),
+            large.log10(),
+            small.ln_1p(),
+            a.sin(),
+            a.cos(),
+            a.tan(),
+            small.asin(),
+            small.acos(),
+            a.atan(),
+            a.sinh(),
+            a.cosh(),
+            a.tanh(),
+            a.asinh(),
+            (large + T::ONE).acosh(),
+            (small / T::from_f64(2.0)).atanh(),
+            a.cbrt(),
+            a.hypot(large),
+            a.atan2(large),
+            large.powf(small),
+            a.sin_cos().1,
         ];
         out.col_mut(i).copy_from_slice(&results);
     }
 }
 
 fn assert_within_16_ulp<T: Real>() {
-    let (x, out) = (doubles(300).into_iter().map(|x| T::from_f64(10.0 * x)).collect::<Vec<_>>(), Matrix::<T>::zeros(24, 300));
+    let (x, out) =
+        (doubles(300).into_iter().map(|x| T::from_f64(10.0 * x)).collect::<Vec<_>>(), Matrix::<T>::zeros(24, 300));
     let (wanted,) = on_each!(direct transcendental::<T>(ref x, mut out));
     for (target, got) in on_each!(transcendental::<T>(ref x, mut out)) {
         for (at, (&got, &wanted)) in got.unwrap().0.as_slice().iter().zip(wanted.as_slice()).enumerate() {
-            assert!((got - wanted).abs() <= T::from_f64(16.0) * T::EPSILON * wanted.abs(), "on {target}, function {}: {got} for {wanted}", at % 24);
+            assert!(
+                (got - wanted).abs() <= T::from_f64(16.0) * T::EPSILON * wanted.abs(),
+                "on {target}, function {}: {got} for {wanted}",
+                at % 24
+            );
         }
     }
 }

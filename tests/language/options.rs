@@ -16,7 +16,9 @@ fn squares(n: usize, y: &mut [u32]) {
 
 #[test]
 fn what_a_launch_wholly_overwrites_is_not_copied_in() {
-    for (target, n) in devices().filter(|target| *target != Target::Fpga).flat_map(|target| [(target, 100), (target, 99)]) {
+    for (target, n) in
+        devices().filter(|target| *target != Target::Fpga).flat_map(|target| [(target, 100), (target, 99)])
+    {
         let rt = Runtime::new().unwrap();
         let y = rt.register(vec![7; 100]);
         rt.submit(squares::task(n, &y).on(target)).unwrap();
@@ -100,7 +102,11 @@ fn each_target_runs_its_hand_written_version_unless_that_declines() {
 }
 
 #[codelet(target = "cpu")]
-fn count_words<K: From<String> + Eq + std::hash::Hash>(text: String, separator: &'static str, counts: &mut HashMap<K, usize>) -> Result<(), String> {
+fn count_words<K: From<String> + Eq + std::hash::Hash>(
+    text: String,
+    separator: &'static str,
+    counts: &mut HashMap<K, usize>,
+) -> Result<(), String> {
     if text.is_empty() {
         return Err("there is no text".into());
     }

@@ -71,7 +71,8 @@ struct Grid {
 fn stencil(g: Grid, u: &[f32], v: &mut [f32]) {
     for (z, y, x) in parallel((1..g.nz - 1, 1..g.ny - 1, 1..g.nx - 1)) {
         let at = (z * g.ny + y) * g.nx + x;
-        v[at] = u[at - 1] + u[at + 1] + u[at - g.nx] + u[at + g.nx] + u[at - g.nx * g.ny] + u[at + g.nx * g.ny] - 6.0 * u[at];
+        v[at] = u[at - 1] + u[at + 1] + u[at - g.nx] + u[at + g.nx] + u[at - g.nx * g.ny] + u[at + g.nx * g.ny]
+            - 6.0 * u[at];
     }
 }
 
@@ -247,7 +248,11 @@ fn spmv(a: CsrRef<f32>, x: &[f32], y: &mut [f32]) {
 
 #[test]
 fn a_csr_needs_no_check_in_its_loop_and_splits_with_its_vector() {
-    assert!(!spmv::codelet().report().contains("kept") && !spmv::codelet().report().contains("hoisted"), "{}", spmv::codelet().report());
+    assert!(
+        !spmv::codelet().report().contains("kept") && !spmv::codelet().report().contains("hoisted"),
+        "{}",
+        spmv::codelet().report()
+    );
     let a = Csr::new(5, 4, vec![0, 2, 2, 3, 6, 6], vec![3, 0, 1, 0, 1, 2], floats(6)).unwrap();
     let (wanted,) = agree!(spmv(ref a, ref floats(4), mut vec![9.0f32; 5]));
     for target in targets() {

@@ -89,13 +89,19 @@ fn advance(settings: Settings, first: &Body, bodies: &mut [Body]) {
             Move::Stay | Move::Turn => Point(helper(y) * PI, settings.origin.0 - x),
         };
         geometry::remember(body, helper(first.history[i % 3]));
-        *body = Body { mass: TABLE[i % 3][i % 2] + settings.how as i16, tag: (settings.how == Move::Turn).into(), ..*body };
+        *body =
+            Body { mass: TABLE[i % 3][i % 2] + settings.how as i16, tag: (settings.how == Move::Turn).into(), ..*body };
     }
 }
 
 #[test]
 fn items_bring_their_private_helpers_and_their_layouts() {
-    let bodies = seeded(9, |rng| Body { tag: rng.u8(..), at: Point(rng.f32(), rng.f32()), history: [rng.f64(), 2.0, 3.0], mass: 1 });
+    let bodies = seeded(9, |rng| Body {
+        tag: rng.u8(..),
+        at: Point(rng.f32(), rng.f32()),
+        history: [rng.f64(), 2.0, 3.0],
+        mass: 1,
+    });
     for (how, is_on) in [(Move::Stay, false), (Move::Shrink, true), (Move::Turn, true)] {
         agree!(advance(val Settings { how, is_on, origin: Point(1.0, 2.0) }, ref One(bodies[4]), mut bodies));
     }

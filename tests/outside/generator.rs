@@ -27,13 +27,15 @@ impl Generator {
 
     fn visible(&mut self, wanted: impl Fn(Ty, bool) -> bool) -> Option<(String, Ty)> {
         let is_last = |at: usize| self.vars[at + 1..].iter().all(|later| later.0 != self.vars[at].0);
-        let found: Vec<_> = (0..self.vars.len()).filter(|&at| is_last(at) && wanted(self.vars[at].1, self.vars[at].2)).collect();
+        let found: Vec<_> =
+            (0..self.vars.len()).filter(|&at| is_last(at) && wanted(self.vars[at].1, self.vars[at].2)).collect();
         self.rng.choice(found).map(|at| (self.vars[at].0.clone(), self.vars[at].1))
     }
 
     /// A literal that takes its type from its surroundings.
     fn bare_literal(&mut self, ty: Ty) -> String {
-        self.pick(if FLOATS.contains(&ty) { &["0.1", "2.0", "1e-3", "16777217.0"] } else { &["1", "2", "7", "100"] }).into()
+        self.pick(if FLOATS.contains(&ty) { &["0.1", "2.0", "1e-3", "16777217.0"] } else { &["1", "2", "7", "100"] })
+            .into()
     }
 
     fn leaf(&mut self, ty: Ty) -> String {
@@ -41,15 +43,29 @@ impl Generator {
             (0..5, Some((name, _))) => name,
             (0, _) | (5, _) => format!("{}{ty}", self.bare_literal(ty)),
             (6, _) if self.rng.bool() => format!("{ty}::{}", self.pick(&["MIN", "MAX"])),
-            _ => format!("({}[(i + {}) % 16] as {ty})", if FLOATS.contains(&ty) || self.rng.u8(..5) == 0 { "f" } else { "a" }, self.rng.u8(..16)),
+            _ => format!(
+                "({}[(i + {}) % 16] as {ty})",
+                if FLOATS.contains(&ty) || self.rng.u8(..5) == 0 { "f" } else { "a" },
+                self.rng.u8(..16)
+            ),
         }
     }
 
     fn condition(&mut self, depth: u32) -> String {
         let ty = self.number_type();
         match self.rng.u8(..if depth == 0 { 3 } else { 7 }) {
-            0..3 => format!("({} {} {})", self.expr(ty, depth), self.pick(&["<", "<=", "==", "!=", ">", ">="]), self.operand(ty, depth)),
-            3..6 => format!("({} {} {})", self.condition(depth - 1), self.pick(&["&&", "||", "^", "&"]), self.condition(depth - 1)),
+            0..3 => format!(
+                "({} {} {})",
+                self.expr(ty, depth),
+                self.pick(&["<", "<=", "==", "!=", ">", ">="]),
+                self.operand(ty, depth)
+            ),
+            3..6 => format!(
+                "({} {} {})",
+                self.condition(depth - 1),
+                self.pick(&["&&", "||", "^", "&"]),
+                self.condition(depth - 1)
+            ),
             _ => format!("!{}", self.condition(depth - 1)),
         }
     }
@@ -68,14 +84,26 @@ impl Generator {
         let (from, array) = (self.number_type(), self.rng.choice(self.arrays.clone()));
         match (self.rng.u8(..16), array) {
             (0..3, _) => format!("({} as {ty})", self.expr(from, depth)),
-            (3, _) => format!("(if {} {{ {} }} else {{ {} }})", self.condition(depth), self.expr(ty, depth), self.operand(ty, depth)),
+            (3, _) => format!(
+                "(if {} {{ {} }} else {{ {} }})",
+                self.condition(depth),
+                self.expr(ty, depth),
+                self.operand(ty, depth)
+            ),
             (4, _) => {
                 let [subject, low, guarded, rest] = ["i8", ty, ty, ty].map(|ty| self.expr(ty, depth));
-                format!("(match {subject} {{ -128..=-1 | 7 => {low}, 0..9 if {} => {guarded}, _ => {rest} }})", self.condition(0))
+                format!(
+                    "(match {subject} {{ -128..=-1 | 7 => {low}, 0..9 if {} => {guarded}, _ => {rest} }})",
+                    self.condition(0)
+                )
             }
             (5, _) => self.scoped(|this| format!("({{ {} {} }})", this.stmt(depth.min(1)), this.expr(ty, depth))),
             (6, Some((name, _))) => format!("({} as {ty})", self.array_element(&name, depth)),
-            (7, Some((name, own))) => format!("({name}.iter().rev().skip(1).fold({}, |s, &v| s * {} - v) as {ty})", self.leaf(own), self.bare_literal(own)),
+            (7, Some((name, own))) => format!(
+                "({name}.iter().rev().skip(1).fold({}, |s, &v| s * {} - v) as {ty})",
+                self.leaf(own),
+                self.bare_literal(own)
+            ),
             (8, _) => format!("({} as u8 as {ty})", self.condition(depth)),
             _ if FLOATS.contains(&ty) => self.float(ty, depth),
             _ => self.integer(ty, depth),
@@ -89,7 +117,10 @@ impl Generator {
             // The sign of a zero from these is free.
             6 => format!("({ty}::{}({a}, {b}) + 0.0)", self.pick(&["min", "max"])),
             7 => format!("{ty}::mul_add({a}, {b}, -{})", self.leaf(ty)),
-            _ => format!("{ty}::{}({a})", self.pick(&["abs", "sqrt", "floor", "ceil", "round", "trunc", "fract", "signum"])),
+            _ => format!(
+                "{ty}::{}({a})",
+                self.pick(&["abs", "sqrt", "floor", "ceil", "round", "trunc", "fract", "signum"])
+            ),
         }
     }
 
@@ -100,9 +131,19 @@ impl Generator {
             5 => format!("({a} {} {})", self.pick(&["<<", ">>"]), self.leaf("i16")),
             6 => format!("({a} {} ({b} | {}))", self.pick(&["/", "%"]), u8::from(self.rng.u8(..20) > 0)),
             7 => format!("({}{a})", if ty.starts_with('i') && self.rng.bool() { '-' } else { '!' }),
-            8 => format!("({ty}::{}({a}) as {ty})", self.pick(&["count_ones", "leading_zeros", "trailing_zeros", "swap_bytes"])),
-            9 => format!("{ty}::{}({a}, {})", self.pick(&["rotate_left", "rotate_right", "wrapping_shr"]), self.leaf("u32")),
-            _ => format!("{ty}::{}({a}, {b})", self.pick(&["min", "max", "saturating_add", "saturating_sub", "saturating_mul"])),
+            8 => format!(
+                "({ty}::{}({a}) as {ty})",
+                self.pick(&["count_ones", "leading_zeros", "trailing_zeros", "swap_bytes"])
+            ),
+            9 => format!(
+                "{ty}::{}({a}, {})",
+                self.pick(&["rotate_left", "rotate_right", "wrapping_shr"]),
+                self.leaf("u32")
+            ),
+            _ => format!(
+                "{ty}::{}({a}, {b})",
+                self.pick(&["min", "max", "saturating_add", "saturating_sub", "saturating_mul"])
+            ),
         }
     }
 
@@ -129,7 +170,9 @@ impl Generator {
         self.names += 1;
         let (ty, unique, target) = (self.number_type(), self.names, self.visible(|_, is_mutable| is_mutable));
         match (self.rng.u8(..if depth == 0 { 8 } else { 13 }), target) {
-            (0..3, Some((name, ty))) => format!("{name} {}= {}; ", self.pick(&["", "+", "-", "*"]), self.operand(ty, depth)),
+            (0..3, Some((name, ty))) => {
+                format!("{name} {}= {}; ", self.pick(&["", "+", "-", "*"]), self.operand(ty, depth))
+            }
             (3, Some((name, ty))) if let Some((other, _)) = self.visible(|own, is_mutable| own == ty && is_mutable) => {
                 format!("({name}, {other}) = ({}, {name}); ", self.expr(ty, depth))
             }
@@ -138,23 +181,38 @@ impl Generator {
                 format!("{} {}= {}; ", self.array_element(&name, 0), self.pick(&["", "+"]), self.operand(ty, depth))
             }
             (4 | 5, _) => {
-                let items = if self.rng.bool() { format!("{}; 4", self.leaf(ty)) } else { [(); 4].map(|()| self.leaf(ty)).join(", ") };
+                let items = if self.rng.bool() {
+                    format!("{}; 4", self.leaf(ty))
+                } else {
+                    [(); 4].map(|()| self.leaf(ty)).join(", ")
+                };
                 self.arrays.push((format!("t{unique}"), ty));
                 format!("let mut t{unique} = [{items}]; ")
             }
-            (6, _) if let Some(label) = self.rng.choice(self.loops.clone()) => format!("if {} {{ {} {label}; }} ", self.condition(0), self.pick(&["break", "continue"])),
-            (8 | 9, _) => format!("if {} {{ {} }} else {{ {} }} ", self.condition(depth - 1), self.block(depth - 1), self.block(depth - 1)),
+            (6, _) if let Some(label) = self.rng.choice(self.loops.clone()) => {
+                format!("if {} {{ {} {label}; }} ", self.condition(0), self.pick(&["break", "continue"]))
+            }
+            (8 | 9, _) => format!(
+                "if {} {{ {} }} else {{ {} }} ",
+                self.condition(depth - 1),
+                self.block(depth - 1),
+                self.block(depth - 1)
+            ),
             (10 | 11, _) => self.scoped(|this| {
                 let ty = this.pick(&INTEGERS);
                 let range = format!("({} & 3{ty}){}({} & 7)", this.leaf(ty), this.pick(&["..", "..="]), this.leaf(ty));
-                let items = this.pick(&["@", "(@).rev()", "(@).step_by(2)", "(@).skip(1).take(3)"]).replace('@', &range);
+                let items =
+                    this.pick(&["@", "(@).rev()", "(@).step_by(2)", "(@).skip(1).take(3)"]).replace('@', &range);
                 this.loops.push(format!("'l{unique}"));
                 format!("'l{unique}: for {} in {items} {{ {} }} ", this.declare(ty, false), this.block(depth - 1))
             }),
             (12, _) => self.scoped(|this| {
                 let condition = this.condition(0);
                 this.loops.push(format!("'l{unique}"));
-                format!("let mut n{unique} = 0; 'l{unique}: while n{unique} < 4 && {condition} {{ n{unique} += 1; {} }} ", this.block(depth - 1))
+                format!(
+                    "let mut n{unique} = 0; 'l{unique}: while n{unique} < 4 && {condition} {{ n{unique} += 1; {} }} ",
+                    this.block(depth - 1)
+                )
             }),
             _ => {
                 let value = self.expr(ty, depth + 1);
@@ -172,7 +230,11 @@ impl Generator {
                 Some((name, _)) if k % 2 == 0 => name,
                 _ => self.expr(ty, 2),
             };
-            text += &if k < 5 { format!("out[5 * i + {k}] = {value} as i64;\n") } else { format!("real[3 * i + {}] = {value} as f64;\n", k - 5) };
+            text += &if k < 5 {
+                format!("out[5 * i + {k}] = {value} as i64;\n")
+            } else {
+                format!("real[3 * i + {}] = {value} as f64;\n", k - 5)
+            };
         }
         text
     }
@@ -180,7 +242,13 @@ impl Generator {
 
 /// The codelet `c{seed}`. One in four has serial code round its parallel loop, which the host and the device share.
 pub fn codelet(seed: u64) -> String {
-    let mut this = Generator { rng: Rng::with_seed(seed), vars: vec![("s".into(), "i32", false)], arrays: Vec::new(), loops: Vec::new(), names: 0 };
+    let mut this = Generator {
+        rng: Rng::with_seed(seed),
+        vars: vec![("s".into(), "i32", false)],
+        arrays: Vec::new(),
+        loops: Vec::new(),
+        names: 0,
+    };
     let is_mixed = seed.is_multiple_of(4);
     let before: String = (0..if is_mixed { 4 } else { 0 }).map(|_| this.stmt(2) + "\n").collect();
     let parallel = this.scoped(|this| {

@@ -37,7 +37,11 @@ impl Crate {
 
     fn cargo(&self, command: &[&str], nvrtc: Option<&Path>) -> Output {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(command).current_dir(&self.folder).env("CARGO_TARGET_DIR", &self.target).env("CARGO_NET_OFFLINE", "true");
+        cargo
+            .args(command)
+            .current_dir(&self.folder)
+            .env("CARGO_TARGET_DIR", &self.target)
+            .env("CARGO_NET_OFFLINE", "true");
         cargo.env("STARPU_NVRTC", nvrtc.unwrap_or("none".as_ref())).output().unwrap()
     }
 
@@ -63,7 +67,10 @@ fn failed(output: Output) -> String {
 fn nvrtc_folder() -> Option<&'static Path> {
     let folder = starpu::BUILD_NVRTC.and_then(|library| Path::new(library).parent());
     if folder.is_none() {
-        assert!(std::env::var_os("STARPU_TEST_TARGETS").is_none_or(|targets| !targets.to_string_lossy().contains("cuda")), "NVRTC is required");
+        assert!(
+            std::env::var_os("STARPU_TEST_TARGETS").is_none_or(|targets| !targets.to_string_lossy().contains("cuda")),
+            "NVRTC is required"
+        );
         common::skip("compiling with NVRTC", "the build did not find it");
     }
     folder
@@ -80,18 +87,35 @@ fn first_program() -> String {
 #[test]
 fn the_first_program_runs_with_and_without_toolkits() {
     let user = Crate::new("first", 2024, "switching", &first_program());
-    let holds_ptx = |program: &Command| std::fs::read(program.get_program()).unwrap().windows(26).any(|bytes| bytes == b".visible .entry axpy_kerne");
+    let holds_ptx = |program: &Command| {
+        std::fs::read(program.get_program()).unwrap().windows(26).any(|bytes| bytes == b".visible .entry axpy_kerne")
+    };
     assert!(!holds_ptx(&user.build(None)));
-    let run = |variables: &[(&str, &str)], target: Option<Target>| user.build(None).envs(variables.iter().copied()).args(target.map(Target::name)).output().unwrap();
+    let run = |variables: &[(&str, &str)], target: Option<Target>| {
+        user.build(None).envs(variables.iter().copied()).args(target.map(Target::name)).output().unwrap()
+    };
     for target in common::targets().filter(|target| *target != Target::Fpga) {
         succeeded(run(&[], Some(target)));
     }
 
-    let bare = [("LD_LIBRARY_PATH", ""), ("OCL_ICD_VENDORS", "/nowhere"), ("CUDA_VISIBLE_DEVICES", ""), ("STARPU_NVRTC", "none")];
+    let bare = [
+        ("LD_LIBRARY_PATH", ""),
+        ("OCL_ICD_VENDORS", "/nowhere"),
+        ("CUDA_VISIBLE_DEVICES", ""),
+        ("STARPU_NVRTC", "none"),
+    ];
     succeeded(run(&bare, None));
     assert!(failed(run(&bare, Some(Target::Cuda))).contains("no worker can run `axpy`: "));
     assert!(failed(run(&bare, Some(Target::OpenCl))).contains("OpenCL"));
-    for variable in ["STARPU_NCPU", "STARPU_NCUDA", "STARPU_NOPENCL", "STARPU_NFPGA", "STARPU_OPENCL_ON_CPUS", "STARPU_LIMIT_CUDA_MEM", "STARPU_CPU_ISA"] {
+    for variable in [
+        "STARPU_NCPU",
+        "STARPU_NCUDA",
+        "STARPU_NOPENCL",
+        "STARPU_NFPGA",
+        "STARPU_OPENCL_ON_CPUS",
+        "STARPU_LIMIT_CUDA_MEM",
+        "STARPU_CPU_ISA",
+    ] {
         assert!(failed(run(&[(variable, "-2")], None)).contains(&format!("{variable} is \"-2\", but must be")));
     }
 
@@ -104,7 +128,10 @@ fn the_first_program_runs_with_and_without_toolkits() {
 #[test]
 fn a_failure_that_nobody_collected_is_printed() {
     let source = "fn main() { let rt = starpu::Runtime::new().unwrap(); rt.submit(starpu::Task::closure((), |()| Err(\"unseen\"))).unwrap(); }";
-    assert!(succeeded(Crate::new("silent", 2024, "shared", source).build(nvrtc_folder()).output().unwrap()).contains("nobody collected: task `closure` failed on cpu: unseen"));
+    assert!(
+        succeeded(Crate::new("silent", 2024, "shared", source).build(nvrtc_folder()).output().unwrap())
+            .contains("nobody collected: task `closure` failed on cpu: unseen")
+    );
 }
 
 #[test]
@@ -118,19 +145,33 @@ fn expansion_is_quiet_under_strict_lints_in_both_editions() {
 
 #[test]
 fn code_past_the_limits_is_refused_and_code_within_them_compiles() {
-    let codelet = |name: &str, value: String| format!("#[starpu::codelet] fn {name}(x: &mut [u32]) {{ x[0] = {value}; }}\n");
+    let codelet =
+        |name: &str, value: String| format!("#[starpu::codelet] fn {name}(x: &mut [u32]) {{ x[0] = {value}; }}\n");
     let calls = |name: &str, depth: usize, body: &str| {
-        let level = |k: usize| format!("#[starpu::device] fn {name}{}(v: u32) -> u32 {{ {} }}\n", k + 1, body.replace('f', &format!("{name}{k}")));
-        format!("#[starpu::device] fn {name}0(v: u32) -> u32 {{ v }}\n") + &(0..depth).map(level).collect::<String>() + &codelet(name, format!("{name}{depth}(x[1])"))
+        let level = |k: usize| {
+            format!(
+                "#[starpu::device] fn {name}{}(v: u32) -> u32 {{ {} }}\n",
+                k + 1,
+                body.replace('f', &format!("{name}{k}"))
+            )
+        };
+        format!("#[starpu::device] fn {name}0(v: u32) -> u32 {{ v }}\n")
+            + &(0..depth).map(level).collect::<String>()
+            + &codelet(name, format!("{name}{depth}(x[1])"))
     };
     let nested = |depth: usize| {
         let branches = (0..depth / 7).map(|k| format!("if x[1] == {k} {{ 1 }} else ")).collect::<String>() + "{ 0 }";
-        codelet("brackets", format!("{}1{}", "(".repeat(depth), ")".repeat(depth))) + &codelet("chain", "x[1] + ".repeat(depth / 2) + "1") + &codelet("branches", branches)
+        codelet("brackets", format!("{}1{}", "(".repeat(depth), ")".repeat(depth)))
+            + &codelet("chain", "x[1] + ".repeat(depth / 2) + "1")
+            + &codelet("branches", branches)
     };
     let within = nested(240) + &calls("deep", 90, "f(v) + 1") + "fn main() {}";
     succeeded(Crate::new("within", 2024, "shared", &within).cargo(&["check"], nvrtc_folder()));
     let past = nested(600) + &calls("deep", 130, "f(v) + 1") + &calls("wide", 20, "f(v) ^ f(v + 1)") + "fn main() {}";
     let errors = failed(Crate::new("past", 2024, "shared", &past).cargo(&["check"], nvrtc_folder()));
     assert_eq!(errors.matches("nests more than 256 levels").count(), 3, "{errors}");
-    assert!(errors.contains("nests more than 400 levels") && errors.contains("more than 100000 expressions"), "{errors}");
+    assert!(
+        errors.contains("nests more than 400 levels") && errors.contains("more than 100000 expressions"),
+        "{errors}"
+    );
 }

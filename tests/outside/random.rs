@@ -9,12 +9,19 @@ fn random_codelets_give_what_rustc_gives() {
     let seeds = std::env::var("STARPU_TEST_SEEDS").unwrap_or("0..200".into());
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap()).collect();
-    let targets: Vec<_> = common::targets().filter(|target| *target != starpu::Target::Fpga).map(starpu::Target::name).collect();
+    let targets: Vec<_> =
+        common::targets().filter(|target| *target != starpu::Target::Fpga).map(starpu::Target::name).collect();
     for seeds in seeds.chunks(CODELETS_A_CRATE) {
         let codelets: String = seeds.iter().map(|&seed| generator::codelet(seed)).collect();
         let cases: String = seeds.iter().map(|seed| format!("({seed}, c{seed}, c{seed}::task),")).collect();
         let source = format!("{}const CASES: &[Case] = &[{cases}];\n{codelets}", include_str!("random_main.rs"));
-        let report = succeeded(Crate::new(&format!("random{first}"), 2024, "shared", &source).build(nvrtc_folder()).args(&targets).output().unwrap());
+        let report = succeeded(
+            Crate::new(&format!("random{first}"), 2024, "shared", &source)
+                .build(nvrtc_folder())
+                .args(&targets)
+                .output()
+                .unwrap(),
+        );
         // A run that fails tests only that every target fails too, so most must finish.
         let finished = report.matches("finished").count();
         assert!(finished > 2 * seeds.len(), "only {finished} runs finished");

@@ -150,3 +150,12 @@ fn a_scope_reports_poison_and_cancels_what_an_outer_guard_holds_up() {
     assert!(rt.wait_all().unwrap_err().to_string().contains("cancelled"));
     assert_eq!(count, 1);
 }
+
+#[test]
+fn empty_parts_conflict_with_nothing() {
+    let rt = runtime(1);
+    let parts = rt.register(Vec::<u32>::new()).split(2);
+    rt.submit(Task::closure((&parts[0], Mut(&parts[1])), |(x, y)| copy(x, y))).unwrap();
+    rt.wait_all().unwrap();
+    assert_eq!(rt.stats().tasks(Target::Cpu), 1);
+}

@@ -26,7 +26,10 @@ fn a_panic_poisons_only_what_the_task_writes() {
     rt.wait_all().unwrap();
     assert_eq!(*apart.read().unwrap(), [2, 2]);
     for poisoned in [&v, &halves[0], &downstream] {
-        assert_eq!([poisoned.read().unwrap_err(), poisoned.write().unwrap_err()].map(|error| error.to_string()), [cause; 2]);
+        assert_eq!(
+            [poisoned.read().unwrap_err(), poisoned.write().unwrap_err()].map(|error| error.to_string()),
+            [cause; 2]
+        );
     }
     assert_eq!(rt.stats().tasks(Target::Cpu), 3);
     v.clear_poison();
@@ -55,7 +58,9 @@ fn a_task_after_a_failed_one_is_cancelled_however_late_it_comes() {
     assert_eq!(rt.wait_all().unwrap_err().kind(), ErrorKind::Task);
     (0..1000).for_each(|_| _ = rt.submit(Task::closure((), |()| {})).unwrap());
     let (sender, outcome) = mpsc::channel();
-    let doomed = rt.submit(add::task(1, &z).after(&failed).on_completion(move |_, result| sender.send(result).unwrap())).unwrap();
+    let doomed = rt
+        .submit(add::task(1, &z).after(&failed).on_completion(move |_, result| sender.send(result).unwrap()))
+        .unwrap();
     for error in [rt.wait(&doomed), outcome.recv().unwrap(), z.read().map(drop), rt.wait_all()] {
         assert!(error.unwrap_err().to_string().contains("`copy`"));
     }
@@ -66,13 +71,17 @@ fn a_panic_in_a_callback_or_a_parallel_chunk_is_an_error() {
     let rt = runtime(2);
     rt.submit(Task::closure((), |()| {}).on_completion(|_, _| panic!("in a callback"))).unwrap();
     assert!(rt.wait_all().unwrap_err().to_string().ends_with("in a callback"));
-    rt.submit(Task::closure((), |()| starpu::for_each_chunk(1000, |chunk| if chunk == 500 { panic!("in a chunk") } else { Ok(()) }))).unwrap();
+    rt.submit(Task::closure((), |()| {
+        starpu::for_each_chunk(1000, |chunk| if chunk == 500 { panic!("in a chunk") } else { Ok(()) })
+    }))
+    .unwrap();
     assert!(rt.wait_all().unwrap_err().to_string().ends_with("in a chunk"));
 }
 
 #[test]
 fn a_task_that_no_worker_can_run_is_refused_with_the_reason() {
-    let rt = Target::ALL.into_iter().fold(Runtime::builder(), |builder, target| builder.devices(target, 0)).build().unwrap();
+    let rt =
+        Target::ALL.into_iter().fold(Runtime::builder(), |builder, target| builder.devices(target, 0)).build().unwrap();
     let x = rt.register(vec![0u32]);
     let reasons = [
         (add::task(1, &x), "STARPU_NCPU is 0; STARPU_NCUDA is 0; STARPU_NOPENCL is 0"),
@@ -81,7 +90,10 @@ fn a_task_that_no_worker_can_run_is_refused_with_the_reason() {
     ];
     for (task, reason) in reasons {
         let error = rt.submit(task).unwrap_err();
-        assert_eq!((error.kind(), error.to_string()), (ErrorKind::NoWorker, format!("no worker can run `add`: {reason}")));
+        assert_eq!(
+            (error.kind(), error.to_string()),
+            (ErrorKind::NoWorker, format!("no worker can run `add`: {reason}"))
+        );
     }
     assert_eq!(*x.read().unwrap(), [0]);
 }

@@ -49,7 +49,8 @@ fn one_large_task_uses_every_idle_core() {
 #[test]
 fn only_a_tiny_compiled_task_runs_inside_submit() {
     let rt = runtime(1);
-    let (gate, [small, large, by_closure]) = (hold(&rt, &rt.register(vec![0])), [4, 100_000, 4].map(|length| rt.register(vec![0u32; length])));
+    let (gate, [small, large, by_closure]) =
+        (hold(&rt, &rt.register(vec![0])), [4, 100_000, 4].map(|length| rt.register(vec![0u32; length])));
     rt.submit(add::task(1, &small)).unwrap();
     rt.submit(add::task(1, &large).on(Target::Cpu)).unwrap();
     rt.submit(Task::closure(Mut(&by_closure), |x| add(1, x))).unwrap();
@@ -71,7 +72,8 @@ fn commuting_tasks_exclude_each_other_but_need_not_keep_their_order() {
     let (late, ready, log) = (rt.register(vec![0u32]), rt.register(vec![0u32]), rt.variable(Vec::new()));
     let gate = hold(&rt, &late);
     rt.submit(append::task(0, Arc::clone(&busy), &late, &log)).unwrap();
-    let others: Vec<_> = (1..2000).map(|entry| rt.submit(append::task(entry, Arc::clone(&busy), &ready, &log)).unwrap()).collect();
+    let others: Vec<_> =
+        (1..2000).map(|entry| rt.submit(append::task(entry, Arc::clone(&busy), &ready, &log)).unwrap()).collect();
     others.iter().for_each(|other| rt.wait(other).unwrap());
     drop(gate);
     let log = log.into_inner().unwrap();
@@ -93,7 +95,10 @@ fn reducing_tasks_run_at_once_and_merge_in_submission_order() {
     for value in [-1e8, 1.0] {
         rt.submit(gather::task(Arc::clone(&both_here), value, &total, &least, &product)).unwrap();
     }
-    assert_eq!((*total.read().unwrap(), least.into_inner().unwrap(), *product.read().unwrap()), (1.0, vec![-1e8, 7.0], 18));
+    assert_eq!(
+        (*total.read().unwrap(), least.into_inner().unwrap(), *product.read().unwrap()),
+        (1.0, vec![-1e8, 7.0], 18)
+    );
 }
 
 #[test]
@@ -112,7 +117,12 @@ fn after_orders_tasks_that_share_no_data() {
 fn callbacks_may_submit_and_wait_all_waits_for_that_too() {
     fn count_down(rt: &Runtime, x: VectorHandle<'static, u32>, left: u32) {
         let next = x.clone();
-        rt.submit(add::task(1, &x).on_completion(move |rt, _| if left > 1 { count_down(rt, next, left - 1) })).unwrap();
+        rt.submit(add::task(1, &x).on_completion(move |rt, _| {
+            if left > 1 {
+                count_down(rt, next, left - 1)
+            }
+        }))
+        .unwrap();
     }
     let rt = runtime(2);
     let x = rt.register(vec![0u32]);
@@ -128,9 +138,30 @@ fn many_threads_submit_with_priorities_and_each_keeps_its_order() {
     thread::scope(|threads| {
         for id in 0..6 {
             let (rt, log) = (&rt, &log);
-            threads.spawn(move || (0..2000).for_each(|k| _ = rt.submit(Task::closure(Mut(log), move |log| log.push((id, k))).priority(k % 5 - 2)).unwrap()));
+            threads.spawn(move || {
+                (0..2000).for_each(|k| {
+                    _ = rt.submit(Task::closure(Mut(log), move |log| log.push((id, k))).priority(k % 5 - 2)).unwrap()
+                })
+            });
         }
     });
     let log = log.into_inner().unwrap();
     assert!((0..6).all(|id| log.iter().filter(|entry| entry.0 == id).map(|entry| entry.1).eq(0..2000)));
+}
+
+#[test]
+fn many_readers_of_a_whole_alternate_with_many_writers_of_its_parts() {
+    const N: usize = 10_000;
+    let rt = runtime(2);
+    let (x, y) = (rt.temporary::<u32>(N), rt.temporary::<u32>(N));
+    let guard = x.write().unwrap();
+    for (from, to) in [(&x, &y), (&y, &x), (&x, &y)] {
+        for part in to.split(N) {
+            let at = part.offset();
+            rt.submit(Task::closure((from, Mut(&part)), move |(from, to)| to[0] = from[(at + 1) % N] + at as u32))
+                .unwrap();
+        }
+    }
+    drop(guard);
+    assert_eq!(y.read().unwrap()[..3], [3, 6, 9]);
 }

@@ -45,7 +45,8 @@ fn of_threads_that_wait_for_each_others_guards_exactly_one_fails() {
         all_hold.wait();
         data[(k + 1) % 3].read().is_err()
     };
-    let failed = thread::scope(|threads| [0, 1, 2].map(|k| threads.spawn(move || wait(k))).map(|thread| thread.join().unwrap()));
+    let failed =
+        thread::scope(|threads| [0, 1, 2].map(|k| threads.spawn(move || wait(k))).map(|thread| thread.join().unwrap()));
     assert_eq!(failed.iter().filter(|&&failed| failed).count(), 1);
 }
 
@@ -113,4 +114,25 @@ fn a_task_may_hold_the_last_reference_to_its_runtime() {
     rt.submit(add::task(1, &x)).unwrap();
     drop((rt, gate));
     assert_eq!(*x.read().unwrap(), [1]);
+}
+
+#[test]
+fn a_refused_wait_is_in_nobodys_way() {
+    let rt = runtime(1);
+    let (x, y) = (rt.register(vec![1u32]), rt.register(vec![0u32]));
+    let _guard = x.read().unwrap();
+    assert_eq!(x.write().unwrap_err().kind(), Deadlock);
+    rt.submit(copy::task(&x, &y)).unwrap();
+    assert_eq!((x.read().unwrap()[0], y.read().unwrap()[0]), (1, 1));
+}
+
+#[test]
+fn a_dropped_runtime_takes_no_more_tasks() {
+    let (rt, (sender, late)) = (runtime(1), mpsc::channel());
+    let x = rt.register(vec![0u32]);
+    let guard = x.read().unwrap();
+    rt.submit(add::task(1, &x).on_completion(move |rt, _| sender.send(rt.submit(Task::closure((), |()| {}))).unwrap()))
+        .unwrap();
+    drop((rt, guard));
+    assert!(late.recv().unwrap().unwrap_err().to_string().contains("has been dropped"));
 }

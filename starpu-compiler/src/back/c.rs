@@ -39,12 +39,31 @@ pub fn kernel_name(codelet: &str, index: usize) -> String {
 
 pub fn source(tables: &Tables, kernels: &[Kernel], name: &str, dialect: Dialect, fast_math: bool) -> String {
     let (helpers, declarations, structs, constants, namer, vars, buffers, out, loops, labels) = Default::default();
-    let mut printer =
-        Printer { tables, dialect, helpers, declarations, structs, constants, kernel: None, namer, vars, buffers, out, line: None, loops, labels, label_count: 0 };
+    let mut printer = Printer {
+        tables,
+        dialect,
+        helpers,
+        declarations,
+        structs,
+        constants,
+        kernel: None,
+        namer,
+        vars,
+        buffers,
+        out,
+        line: None,
+        loops,
+        labels,
+        label_count: 0,
+    };
     kernels.iter().enumerate().for_each(|(index, kernel)| printer.kernel(&kernel_name(name, index), kernel));
     let exact = (dialect != Dialect::Cuda && !fast_math).then(|| "#pragma OPENCL FP_CONTRACT OFF".to_owned());
     let head = [dialect.words().prelude.to_owned(), c_expr::status(dialect)].into_iter().chain(exact);
-    head.chain(printer.declarations).chain(printer.helpers.into_values()).chain([printer.out.text]).collect::<Vec<_>>().join("\n")
+    head.chain(printer.declarations)
+        .chain(printer.helpers.into_values())
+        .chain([printer.out.text])
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl<'t> Printer<'t> {
@@ -56,10 +75,18 @@ impl<'t> Printer<'t> {
     pub(super) fn buffer(&mut self, buffer: BufferId) -> String {
         let Buffer { name, element, space, .. } = &self.tables.buffers[buffer];
         let Space::Table { length, leaves } = space else {
-            return self.buffers.entry(buffer).or_insert_with(|| self.namer.name(if name.is_empty() { "array" } else { name })).clone();
+            return self
+                .buffers
+                .entry(buffer)
+                .or_insert_with(|| self.namer.name(if name.is_empty() { "array" } else { name }))
+                .clone();
         };
         if !self.constants.contains_key(&buffer) {
-            let name = format!("sp_table{}_{}", self.constants.len(), name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_"));
+            let name = format!(
+                "sp_table{}_{}",
+                self.constants.len(),
+                name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+            );
             let declarator = self.declarator(&format!("{name}[{length}]"), element);
             let values = join(leaves.iter().map(|leaf| self.literal(leaf)));
             self.declarations.push(format!("{} {declarator} = {{{values}}};", self.dialect.words().constant));
@@ -73,7 +100,11 @@ impl<'t> Printer<'t> {
         if !self.structs.contains_key(&id) {
             let (Struct { name, fields, size, .. }, mut namer) = (&self.tables.structs[id], Namer::default());
             let names: Vec<_> = fields.iter().map(|field| namer.name(&field.0)).collect();
-            let members: String = fields.iter().zip(&names).map(|(field, name)| format!("{}; ", self.declarator(name, &field.1))).collect();
+            let members: String = fields
+                .iter()
+                .zip(&names)
+                .map(|(field, name)| format!("{}; ", self.declarator(name, &field.1)))
+                .collect();
             let name = format!("sp_{}{id}", namer.name(name));
             self.declarations.push(format!("typedef struct {{ {members}}} {name};\ntypedef char {name}_has_its_size_in_rust[sizeof({name}) == {size} ? 1 : -1];"));
             self.structs.insert(id, (name, names));
@@ -96,40 +127,66 @@ impl<'t> Printer<'t> {
     }
 
     pub(super) fn is_shared(&self, buffer: BufferId) -> bool {
-        self.dialect != Dialect::Fpga && self.kernel.is_some_and(|kernel| kernel.shared.contains(&buffer)) && self.lane_indices(buffer) == 0
+        self.dialect != Dialect::Fpga
+            && self.kernel.is_some_and(|kernel| kernel.shared.contains(&buffer))
+            && self.lane_indices(buffer) == 0
     }
 
     fn kernel(&mut self, name: &str, kernel: &'t Kernel) {
-        (self.kernel, self.namer, self.vars, self.buffers, self.line) = (Some(&kernel.built), Namer::default(), HashMap::new(), HashMap::new(), None);
+        (self.kernel, self.namer, self.vars, self.buffers, self.line) =
+            (Some(&kernel.built), Namer::default(), HashMap::new(), HashMap::new(), None);
         let (words, mut params, mut prologue) = (self.dialect.words(), Vec::new(), Vec::new());
-        let mut pointer = |this: &mut Self, name: String, declare: &dyn Fn(&mut Self, &str) -> String| match this.dialect {
+        let mut pointer = |this: &mut Self, name: String, declare: &dyn Fn(&mut Self, &str) -> String| match this
+            .dialect
+        {
             Dialect::Cuda => params.push(declare(this, &name)),
             _ => {
                 let index = params.len();
                 params.push(format!("__global u8* sp_base{index}, u64 sp_offset{index}"));
-                prologue.push(format!("{} = (__global void*)(sp_base{index} + sp_offset{index});", declare(this, &name)));
+                prologue
+                    .push(format!("{} = (__global void*)(sp_base{index} + sp_offset{index});", declare(this, &name)));
             }
         };
         let mut written = Vec::new();
         each_stmt(&kernel.built.body, &mut |stmt| match &stmt.kind {
-            Kind::Assign(Target::Memory(Access { buffer, .. }), ..) | Kind::Atomic(Access { buffer, .. }, ..) | Kind::Fill(buffer, _) => written.push(*buffer),
+            Kind::Assign(Target::Memory(Access { buffer, .. }), ..)
+            | Kind::Atomic(Access { buffer, .. }, ..)
+            | Kind::Fill(buffer, _) => written.push(*buffer),
             _ => {}
         });
         // Two aliases may be one buffer by different roads, in code that is not parallel.
         let has_alias = kernel.buffers.iter().any(|&buffer| self.tables.buffers[buffer].space == Space::Alias);
-        let restrict = if has_alias { "" } else { words.restrict };
         for buffer in parameters(self.tables, kernel) {
-            let (name, element, constant) = (self.buffer(buffer), &self.tables.buffers[buffer].element, if written.contains(&buffer) { "" } else { "const " });
+            // Across a barrier, a thread must see what the others wrote.
+            let restrict = if has_alias || kernel.built.lanes.is_some() && written.contains(&buffer) {
+                ""
+            } else {
+                words.restrict
+            };
+            let (name, element, constant) = (
+                self.buffer(buffer),
+                &self.tables.buffers[buffer].element,
+                if written.contains(&buffer) { "" } else { "const " },
+            );
             pointer(self, name, &|this, name| {
-                let name = if let Layout::Array(..) = element { format!("(*{restrict} {name})") } else { format!("*{restrict} {name}") };
+                let name = if let Layout::Array(..) = element {
+                    format!("(*{restrict} {name})")
+                } else {
+                    format!("*{restrict} {name}")
+                };
                 format!("{}{constant}{}", words.global, this.declarator(&name, element))
             });
         }
-        let values: Vec<_> = kernel.vars.iter().map(|&var| format!("{} {}", stored(self.tables.vars[var].ty), self.var(var))).collect();
+        let values: Vec<_> =
+            kernel.vars.iter().map(|&var| format!("{} {}", stored(self.tables.vars[var].ty), self.var(var))).collect();
         pointer(self, "sp_slot".to_owned(), &|_, name| format!("{}sp_status *{name}", words.global));
         params.splice(params.len() - 1..params.len() - 1, values);
         self.out.line("");
-        self.out.line(format!("{} {name}({}, u32 sp_tag) {{", self.dialect.kernel(kernel.built.threads()), params.join(", ")));
+        self.out.line(format!(
+            "{} {name}({}, u32 sp_tag) {{",
+            self.dialect.kernel(kernel.built.threads()),
+            params.join(", ")
+        ));
         prologue.into_iter().for_each(|line| self.out.line(line));
         kernel.built.shared.iter().for_each(|&buffer| self.array(buffer));
         self.out.line("if (sp_is_halted(sp_slot, sp_tag)) return;");
@@ -142,7 +199,9 @@ impl<'t> Printer<'t> {
         let Buffer { element, space, .. } = &self.tables.buffers[buffer];
         match self.lane_indices(buffer) {
             0 => (space.length().expect("a local array has a length"), element),
-            indices => (1, (1..indices).fold(element, |layout, _| self.tables.step(layout, &Step::Index(Expr::index(0))))),
+            indices => {
+                (1, (1..indices).fold(element, |layout, _| self.tables.step(layout, &Step::Index(Expr::index(0)))))
+            }
         }
     }
 
@@ -152,7 +211,11 @@ impl<'t> Printer<'t> {
             // Narrow atomics work on whole words.
             true => {
                 let length = if self.tables.measure(element).1 < 4 { length.next_multiple_of(4) } else { length };
-                format!("{} {} __attribute__((aligned(16)));", self.dialect.words().shared, self.declarator(&format!("{name}[{}]", length.max(1)), element))
+                format!(
+                    "{} {} __attribute__((aligned(16)));",
+                    self.dialect.words().shared,
+                    self.declarator(&format!("{name}[{}]", length.max(1)), element)
+                )
             }
             false => format!("{};", self.declarator(&format!("{name}[{}]", length.max(1)), element)),
         };
@@ -165,12 +228,16 @@ impl<'t> Printer<'t> {
             true => (self.dialect.thread(Thread::Lane), self.dialect.thread(Thread::Lanes), words.local),
             false => ("0".to_owned(), "1".to_owned(), if self.kernel_declares(buffer) { "" } else { words.global }),
         };
-        let (count, scalars) = (length * self.tables.leaf_count(element), format!("(({space}{}*){})", stored(value.ty), self.buffer(buffer)));
+        let (count, scalars) = (
+            length * self.tables.leaf_count(element),
+            format!("(({space}{}*){})", stored(value.ty), self.buffer(buffer)),
+        );
         format!("for (u32 sp_k = {start}; sp_k < {count}; sp_k += {step}) {scalars}[sp_k] = {};", self.top(value))
     }
 
     fn kernel_declares(&self, buffer: BufferId) -> bool {
-        let declares = |stmt: &Stmt| stmt.contains(&|kind| matches!(kind, Kind::Array(declared) if *declared == buffer));
+        let declares =
+            |stmt: &Stmt| stmt.contains(&|kind| matches!(kind, Kind::Array(declared) if *declared == buffer));
         self.kernel.is_some_and(|kernel| kernel.shared.contains(&buffer) || kernel.body.iter().any(declares))
     }
 
@@ -183,9 +250,15 @@ impl<'t> Printer<'t> {
         let here = Some((stmt.at.file, stmt.at.line));
         // An FPGA's image is checked against its source, which moving the codelet must not change.
         if self.line != here && self.dialect != Dialect::Fpga && !matches!(stmt.kind, Kind::Block(..)) {
-            let file = self.tables.files[stmt.at.file].replace(|letter: char| letter.is_control() || "\"?".contains(letter), "_").replace('\\', "/");
+            let file = self.tables.files[stmt.at.file]
+                .replace(|letter: char| letter.is_control() || "\"?".contains(letter), "_")
+                .replace('\\', "/");
             let is_same_file = self.line.is_some_and(|line| line.0 == stmt.at.file);
-            self.out.line(if is_same_file { format!("#line {}", stmt.at.line.max(1)) } else { format!("#line {} \"{file}\"", stmt.at.line.max(1)) });
+            self.out.line(if is_same_file {
+                format!("#line {}", stmt.at.line.max(1))
+            } else {
+                format!("#line {} \"{file}\"", stmt.at.line.max(1))
+            });
             self.line = here;
         }
         let line = match &stmt.kind {
@@ -197,13 +270,18 @@ impl<'t> Printer<'t> {
                 let place = self.var(*var);
                 self.assign(place, *op, value)
             }
-            Kind::Atomic(access, op, value) if self.dialect != Dialect::Fpga && self.lane_indices(access.buffer) == 0 => self.atomic(access, *op, value),
+            Kind::Atomic(access, op, value)
+                if self.dialect != Dialect::Fpga && self.lane_indices(access.buffer) == 0 =>
+            {
+                self.atomic(access, *op, value)
+            }
             Kind::Assign(Target::Memory(access), op, value) | Kind::Atomic(access, op, value) => {
                 let place = self.access(access);
                 self.assign(place, *op, value)
             }
             Kind::Fail(site, values) => {
-                let values = (0..MESSAGE_VALUES).map(|k| values.get(k).map_or("0".to_owned(), |value| self.bits(value)));
+                let values =
+                    (0..MESSAGE_VALUES).map(|k| values.get(k).map_or("0".to_owned(), |value| self.bits(value)));
                 format!("sp_fail(sp_slot, sp_tag, {site}, {});", join(values))
             }
             Kind::Barrier => self.dialect.words().barrier.to_owned(),
@@ -223,10 +301,17 @@ impl<'t> Printer<'t> {
             Kind::For(each) => {
                 let (var, start, end) = (self.var(each.var), self.top(&each.start), self.expr(&each.end));
                 let step = each.step.as_ref().map_or(format!("{var}++"), |step| format!("{var} += {}", self.top(step)));
-                if self.dialect == Dialect::Fpga && matches!(*each.start.node, Node::Op(Op::Thread(Thread::Global(_)), _)) && self.kernel.is_some_and(|kernel| kernel.independent) {
+                if self.dialect == Dialect::Fpga
+                    && matches!(*each.start.node, Node::Op(Op::Thread(Thread::Global(_)), _))
+                    && self.kernel.is_some_and(|kernel| kernel.independent)
+                {
                     self.out.line("#pragma ivdep");
                 }
-                return self.repeat(format!("for ({} {var} = {start}; {var} < {end}; {step}) {{", each.start.ty.name()), &each.body, exit);
+                return self.repeat(
+                    format!("for ({} {var} = {start}; {var} < {end}; {step}) {{", each.start.ty.name()),
+                    &each.body,
+                    exit,
+                );
             }
             _ => unreachable!("splitting leaves no other statement in a kernel"),
         };
@@ -256,7 +341,9 @@ impl<'t> Printer<'t> {
 
     fn labelled(&mut self, label: Label, body: &Block) {
         // C++ forbids a jump past a declaration into its scope.
-        let needs_braces = body.iter().any(|stmt| matches!(stmt.kind, Kind::Let(..) | Kind::Declare(_) | Kind::Array(_)))
+        let needs_braces = body
+            .iter()
+            .any(|stmt| matches!(stmt.kind, Kind::Let(..) | Kind::Declare(_) | Kind::Array(_)))
             && body.iter().any(|stmt| stmt.contains(&|kind| matches!(kind, Kind::Break(target) if *target == label)));
         needs_braces.then(|| self.out.line("{"));
         body.iter().enumerate().for_each(|(at, stmt)| self.stmt(stmt, (at + 1 == body.len()).then_some(label)));

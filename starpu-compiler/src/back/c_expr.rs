@@ -13,7 +13,12 @@ pub(super) fn stored(prim: Prim) -> &'static str {
 /// An expression without the brackets that it has as an operand.
 pub(super) fn bare(text: &str) -> &str {
     let inner = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-    let is_balanced = |inner: &&str| inner.chars().try_fold(0u32, |depth, letter| (depth + u32::from(letter == '(')).checked_sub(u32::from(letter == ')'))).is_some();
+    let is_balanced = |inner: &&str| {
+        inner
+            .chars()
+            .try_fold(0u32, |depth, letter| (depth + u32::from(letter == '(')).checked_sub(u32::from(letter == ')')))
+            .is_some()
+    };
     inner.filter(is_balanced).unwrap_or(text)
 }
 
@@ -23,7 +28,11 @@ impl Printer<'_> {
         match (expr.as_int(), expr.as_float()) {
             (Some(value), _) if ty == Prim::Bool => (value != 0).to_string(),
             (Some(value), _) => {
-                let suffix = format!("{}{}", if ty.is_signed() || ty.bytes() < 4 { "" } else { "U" }, if ty.bytes() == 8 { words.long } else { "" });
+                let suffix = format!(
+                    "{}{}",
+                    if ty.is_signed() || ty.bytes() < 4 { "" } else { "U" },
+                    if ty.bytes() == 8 { words.long } else { "" }
+                );
                 match value {
                     0.. => format!("{value}{suffix}"),
                     _ if value == ty.range().0 => format!("({}{suffix} - 1)", value + 1),
@@ -121,12 +130,22 @@ impl Printer<'_> {
             Op::Le => infix("<="),
             Op::Min | Op::Max => {
                 let name = if op == Op::Min { "min" } else { "max" };
-                if to.is_float() { math(&format!("f{name}")) } else if to.bytes() < 4 { format!("({ty}){name}((i32){a}, (i32){b})") } else { call(name) }
+                if to.is_float() {
+                    math(&format!("f{name}"))
+                } else if to.bytes() < 4 {
+                    format!("({ty}){name}((i32){a}, (i32){b})")
+                } else {
+                    call(name)
+                }
             }
             Op::Select => format!("({a} ? {b} : {c})"),
             Op::Cast if from.is_float() && to.is_int() => {
-                let [least, greatest] = <[i128; 2]>::from(to.range()).map(|end| (self.literal(&Expr::int(end, to)), self.literal(&Expr::int(end, to).cast(from))));
-                let body = format!("return x != x ? 0 : x <= {} ? {} : x >= {} ? {} : ({ty})x;", least.1, least.0, greatest.1, greatest.0);
+                let [least, greatest] = <[i128; 2]>::from(to.range())
+                    .map(|end| (self.literal(&Expr::int(end, to)), self.literal(&Expr::int(end, to).cast(from))));
+                let body = format!(
+                    "return x != x ? 0 : x <= {} ? {} : x >= {} ? {} : ({ty})x;",
+                    least.1, least.0, greatest.1, greatest.0
+                );
                 call(&self.helper(format!("sp_{}_as_{ty}", from.name()), ty, &format!("{} x", from.name()), &body))
             }
             Op::Cast => format!("({ty}){a}"),
@@ -141,55 +160,98 @@ impl Printer<'_> {
                 call(&self.helper(format!("sp_{name}_{unsigned}"), "u32", &format!("{unsigned} x"), &body))
             }
             Op::Math(name) => {
-                let renamed = [("abs", "fabs"), ("round_ties_even", "rint"), ("exp_m1", "expm1"), ("ln", "log"), ("ln_1p", "log1p"), ("powf", "pow"), ("mul_add", "fma")];
+                let renamed = [
+                    ("abs", "fabs"),
+                    ("round_ties_even", "rint"),
+                    ("exp_m1", "expm1"),
+                    ("ln", "log"),
+                    ("ln_1p", "log1p"),
+                    ("powf", "pow"),
+                    ("mul_add", "fma"),
+                ];
                 math(renamed.iter().find(|names| names.0 == name).map_or(name, |names| names.1))
             }
-            Op::Count => call(&self.helper(format!("sp_count_{}", from.name()), ty, &format!("{0} a, {0} b", from.name()), "return a < b ? (usize)b - (usize)a : 0;")),
+            Op::Count => call(&self.helper(
+                format!("sp_count_{}", from.name()),
+                ty,
+                &format!("{0} a, {0} b", from.name()),
+                "return a < b ? (usize)b - (usize)a : 0;",
+            )),
             Op::Opaque => a.to_owned(),
+            Op::Thread(what @ (Thread::Lane | Thread::Lanes | Thread::Block)) if self.dialect != Dialect::Fpga => {
+                call(&self.helper(
+                    format!("sp_{what:?}").to_lowercase(),
+                    ty,
+                    "void",
+                    &format!("return {};", self.dialect.thread(what)),
+                ))
+            }
             Op::Thread(what) => self.dialect.thread(what),
-            Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => unreachable!("these do not reach C"),
+            Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
+                unreachable!("these do not reach C")
+            }
         }
     }
 
     /// Defines a function, once, and returns its name.
     fn helper(&mut self, name: String, result: &str, params: &str, body: &str) -> String {
         let function = self.dialect.words().function;
-        self.helpers.entry(name.clone()).or_insert_with(|| format!("{function} {result} {name}({params}) {{\n    {body}\n}}"));
+        self.helpers
+            .entry(name.clone())
+            .or_insert_with(|| format!("{function} {result} {name}({params}) {{\n    {body}\n}}"));
         name
     }
 
     pub(super) fn atomic(&mut self, access: &Access, op: Option<Op>, value: &Expr) -> String {
         let (words, ty, is_shared) = (self.dialect.words(), value.ty, self.is_shared(access.buffer));
-        let (space, element, place) = (if is_shared { words.local } else { words.global }, stored(ty), self.access(access));
+        let (space, element, place) =
+            (if is_shared { words.local } else { words.global }, stored(ty), self.access(access));
         let Some(op) = op else { return format!("*(volatile {space}{element}*)&{place} = {};", self.top(value)) };
         let (op, value) = if op == Op::Sub { (Op::Add, value.unary(Op::Neg)) } else { (op, value.clone()) };
         let wide = usize::from(ty.bytes() == 8);
         let (word, swap) = (["u32", "u64"][wide], words.compare_and_swap[wide]);
         // A narrow element is changed within the word that holds it.
         let (locate, old) = match ty {
-            _ if ty.bytes() < 4 => ("u32 shift = ((usize)at & 3) * 8; at -= shift / 8 / sizeof *at;\n    ", format!("({element})(seen >> shift)")),
+            _ if ty.bytes() < 4 => (
+                "u32 shift = ((usize)at & 3) * 8; at -= shift / 8 / sizeof *at;\n    ",
+                format!("({element})(seen >> shift)"),
+            ),
             _ if ty.is_float() => ("", format!("{}(seen)", words.from_bits[wide])),
             _ => ("", format!("({element})seen")),
         };
         let new = self.operation(op, ty, ty, &[old, "value".to_owned()]);
         let new = match ty {
-            _ if ty.bytes() < 4 => format!("seen & ~({}U << shift) | (u32)({}){new} << shift", ty.unsigned().range().1, ty.unsigned().name()),
+            _ if ty.bytes() < 4 => format!(
+                "seen & ~({}U << shift) | (u32)({}){new} << shift",
+                ty.unsigned().range().1,
+                ty.unsigned().name()
+            ),
             _ if ty.is_float() => format!("{}({new})", words.to_bits[wide]),
             _ => format!("({word}){new}"),
         };
-        let retry = format!("{locate}for ({word} seen = 0, found; (found = {swap}(({space}{word}*)at, seen, {new})) != seen;) seen = found;");
+        let retry = format!(
+            "{locate}for ({word} seen = 0, found; (found = {swap}(({space}{word}*)at, seen, {new})) != seen;) seen = found;"
+        );
         let body = match self.dialect.native_atomic(op, ty) {
             Some(native) if native.starts_with("if") => format!("{native}\n    {retry}"),
             Some(native) => native.replace(" return;", ""),
             None => retry,
         };
         let name = format!("sp_atomic_{op:?}_{}{}", ty.name(), if is_shared { "_shared" } else { "" }).to_lowercase();
-        format!("{}(&{place}, {});", self.helper(name, "void", &format!("{space}{element}* at, {element} value"), &body), self.top(&value))
+        format!(
+            "{}(&{place}, {});",
+            self.helper(name, "void", &format!("{space}{element}* at, {element} value"), &body),
+            self.top(&value)
+        )
     }
 
     /// A value as the 64 bits that a failure's message takes.
     pub(super) fn bits(&mut self, value: &Expr) -> String {
-        let bits = if value.ty.is_float() { Expr::op(Op::Bits, value.ty.unsigned(), vec![value.clone()]) } else { value.clone() };
+        let bits = if value.ty.is_float() {
+            Expr::op(Op::Bits, value.ty.unsigned(), vec![value.clone()])
+        } else {
+            value.clone()
+        };
         self.top(&bits.cast(Prim::U64))
     }
 }
@@ -197,7 +259,11 @@ impl Printer<'_> {
 /// The status slot, and the functions on it. `starpu_core`'s `status` module has the protocol.
 pub(super) fn status(dialect: Dialect) -> String {
     let super::dialect::Words { function, global, compare_and_swap: [swap, _], .. } = dialect.words();
-    let claim = if dialect == Dialect::Fpga { "slot->claim = tag | 1;".to_owned() } else { format!("if ({swap}(&slot->claim, 0U, tag | 1) != 0) return;") };
+    let claim = if dialect == Dialect::Fpga {
+        "slot->claim = tag | 1;".to_owned()
+    } else {
+        format!("if ({swap}(&slot->claim, 0U, tag | 1) != 0) return;")
+    };
     format!(
         "typedef struct {{ u32 gates[2], claim, site; u64 values[6]; }} sp_status;
 {function} bool sp_is_halted({global}sp_status* slot, u32 tag) {{

@@ -101,34 +101,50 @@ impl Dialect {
             (Self::Fpga, Thread::Globals(_) | Thread::Groups(_) | Thread::Lanes) => "1UL".to_owned(),
             (Self::Fpga, _) => "0UL".to_owned(),
             (_, Thread::Failed) => "sp_has_failed(sp_slot, sp_tag)".to_owned(),
-            (Self::Cuda, Thread::Global(axis)) => format!("(usize)(blockIdx.{0} * blockDim.{0} + threadIdx.{0})", name(axis)),
+            (Self::Cuda, Thread::Global(axis)) => {
+                format!("(usize)(blockIdx.{0} * blockDim.{0} + threadIdx.{0})", name(axis))
+            }
             (Self::Cuda, Thread::Globals(axis)) => format!("(usize)(gridDim.{0} * blockDim.{0})", name(axis)),
             (Self::Cuda, Thread::Group(axis)) => format!("(usize)blockIdx.{}", name(axis)),
             (Self::Cuda, Thread::Groups(axis)) => format!("(usize)gridDim.{}", name(axis)),
             (Self::Cuda, Thread::Lane) => "(usize)(threadIdx.x + blockDim.x * threadIdx.y)".to_owned(),
             (Self::Cuda, Thread::Lanes) => "(usize)(blockDim.x * blockDim.y)".to_owned(),
-            (Self::Cuda, Thread::Block) => "(usize)(blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z))".to_owned(),
+            (Self::Cuda, Thread::Block) => {
+                "(usize)(blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z))".to_owned()
+            }
             (_, Thread::Global(axis)) => format!("(usize)get_global_id({axis})"),
             (_, Thread::Globals(axis)) => format!("(usize)get_global_size({axis})"),
             (_, Thread::Group(axis)) => format!("(usize)get_group_id({axis})"),
             (_, Thread::Groups(axis)) => format!("(usize)get_num_groups({axis})"),
             (_, Thread::Lane) => "(usize)(get_local_id(0) + get_local_size(0) * get_local_id(1))".to_owned(),
             (_, Thread::Lanes) => "(usize)(get_local_size(0) * get_local_size(1))".to_owned(),
-            (_, Thread::Block) => "(usize)(get_group_id(0) + get_num_groups(0) * (get_group_id(1) + get_num_groups(1) * get_group_id(2)))".to_owned(),
+            (_, Thread::Block) => {
+                "(usize)(get_group_id(0) + get_num_groups(0) * (get_group_id(1) + get_num_groups(1) * get_group_id(2)))"
+                    .to_owned()
+            }
         }
     }
 
     /// A statement that accumulates `value` into `*at` in hardware, and returns, where that can be done.
     pub fn native_atomic(self, op: Op, ty: Prim) -> Option<String> {
-        let names = [(Op::Add, "Add"), (Op::And, "And"), (Op::Or, "Or"), (Op::Xor, "Xor"), (Op::Min, "Min"), (Op::Max, "Max")];
+        let names =
+            [(Op::Add, "Add"), (Op::And, "And"), (Op::Or, "Or"), (Op::Xor, "Xor"), (Op::Min, "Min"), (Op::Max, "Max")];
         let name = names.iter().find(|name| name.0 == op)?.1;
         match (self, ty) {
-            (Self::Cuda, Prim::I32 | Prim::U32 | Prim::U64 | Prim::Usize) => Some(format!("atomic{name}(at, value); return;")),
-            (Self::Cuda, Prim::I64 | Prim::Isize) if !matches!(op, Op::Min | Op::Max) => Some(format!("atomic{name}((u64*)at, (u64)value); return;")),
+            (Self::Cuda, Prim::I32 | Prim::U32 | Prim::U64 | Prim::Usize) => {
+                Some(format!("atomic{name}(at, value); return;"))
+            }
+            (Self::Cuda, Prim::I64 | Prim::Isize) if !matches!(op, Op::Min | Op::Max) => {
+                Some(format!("atomic{name}((u64*)at, (u64)value); return;"))
+            }
             (Self::Cuda, Prim::F64) if op == Op::Add => Some("atomicAdd(at, value); return;".to_owned()),
             // The instruction flushes denormals, which a larger addend would round away anyway.
-            (Self::Cuda, Prim::F32) if op == Op::Add => Some("if (fabsf(value) > 1e-29f) { atomicAdd(at, value); return; }".to_owned()),
-            (Self::OpenCl, Prim::I32 | Prim::U32) => Some(format!("atomic_{}(at, value); return;", name.to_lowercase())),
+            (Self::Cuda, Prim::F32) if op == Op::Add => {
+                Some("if (fabsf(value) > 1e-29f) { atomicAdd(at, value); return; }".to_owned())
+            }
+            (Self::OpenCl, Prim::I32 | Prim::U32) => {
+                Some(format!("atomic_{}(at, value); return;", name.to_lowercase()))
+            }
             _ => None,
         }
     }

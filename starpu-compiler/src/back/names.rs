@@ -15,11 +15,25 @@ const RESERVED: &str = " alignas alignof and and_eq asm auto bitand bitor bool b
 fn is_legal(name: &str) -> bool {
     // Covers `float4`, `log2f`, `sinf` and `u8` as well as the words themselves.
     let stem = |name: &str| name.trim_end_matches(|letter: char| letter.is_ascii_digit()).to_owned();
-    let stems = [name.to_owned(), stem(name), stem(name.strip_suffix(['f', 'p']).unwrap_or(name)), stem(name.strip_suffix("pf").unwrap_or(name))];
-    let is_reserved = stems.iter().any(|stem| RESERVED.contains(&format!(" {stem} "))) || crate::prim::Prim::named(name).is_some();
-    let has_prefix = ["_", "sp_", "cl_", "get_", "as_", "atom", "convert_", "cuda"].iter().any(|prefix| name.starts_with(prefix));
-    name.starts_with(|first: char| first.is_ascii_alphabetic()) && name.contains(|letter: char| letter.is_ascii_lowercase())
-        && !is_reserved && !has_prefix && !name.ends_with("_t") && !name.ends_with("_cast") && !name.starts_with("CL") && name != "static_assert" && name != "thread_local"
+    let stems = [
+        name.to_owned(),
+        stem(name),
+        stem(name.strip_suffix(['f', 'p']).unwrap_or(name)),
+        stem(name.strip_suffix("pf").unwrap_or(name)),
+    ];
+    let is_reserved =
+        stems.iter().any(|stem| RESERVED.contains(&format!(" {stem} "))) || crate::prim::Prim::named(name).is_some();
+    let has_prefix =
+        ["_", "sp_", "cl_", "get_", "as_", "atom", "convert_", "cuda"].iter().any(|prefix| name.starts_with(prefix));
+    name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.contains(|letter: char| letter.is_ascii_lowercase())
+        && !is_reserved
+        && !has_prefix
+        && !name.ends_with("_t")
+        && !name.ends_with("_cast")
+        && !name.starts_with("CL")
+        && name != "static_assert"
+        && name != "thread_local"
 }
 
 #[derive(Clone, Default)]
@@ -28,10 +42,15 @@ pub struct Namer(HashSet<String>);
 impl Namer {
     /// A name like `wanted` that is legal, and that has not been given out.
     pub fn name(&mut self, wanted: &str) -> String {
-        let plain: String = wanted.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }).collect();
+        let plain: String =
+            wanted.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' }).collect();
         let plain = if is_legal(&plain) { plain } else { format!("v_{}_", plain.trim_matches('_')) };
         let numbered = (2..).map(|number| format!("{}_{number}", plain.trim_end_matches('_')));
-        let name = [plain.clone()].into_iter().chain(numbered).find(|name| !self.0.contains(name)).expect("numbers do not run out");
+        let name = [plain.clone()]
+            .into_iter()
+            .chain(numbered)
+            .find(|name| !self.0.contains(name))
+            .expect("numbers do not run out");
         self.0.insert(name.clone());
         name
     }

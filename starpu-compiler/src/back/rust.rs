@@ -30,7 +30,10 @@ pub fn cpu(tables: &Tables, body: &Block) -> String {
     printer.out.line("pub unsafe fn cpu(values: *mut u8, views: &[View]) -> Result<()> {");
     // Serial loops gain from wide instructions too.
     let mut has_serial_loop = false;
-    each_serial(body, &mut |stmt| has_serial_loop |= matches!(stmt.kind, Kind::Loop(_) | Kind::For(_)) && !stmt.contains(&|kind| matches!(kind, Kind::Parallel(_) | Kind::Call(_))));
+    each_serial(body, &mut |stmt| {
+        has_serial_loop |= matches!(stmt.kind, Kind::Loop(_) | Kind::For(_))
+            && !stmt.contains(&|kind| matches!(kind, Kind::Parallel(_) | Kind::Call(_)))
+    });
     printer.out.line(if has_serial_loop { "Isa::best(#[inline(always)] move |()| unsafe {" } else { "unsafe {" });
     for buffer in outer_buffers(tables, body) {
         printer.out.line(format!("let {} = {};", printer.rust.buffer(buffer), printer.host_pointer(buffer)));
@@ -51,15 +54,26 @@ fn each_serial(block: &Block, visit: &mut impl FnMut(&Stmt)) {
 
 /// The function that predicts a task.
 pub fn estimate(tables: &Tables, body: &Block, overwrites: &[(usize, Expr)]) -> String {
-    let (mut printer, mut foresight) = (Printer { rust: Rust(tables), out: Text::default(), split: None }, Foresight::new(tables));
+    let (mut printer, mut foresight) =
+        (Printer { rust: Rust(tables), out: Text::default(), split: None }, Foresight::new(tables));
     let (cost, rust) = (foresight.cost(body, &[]), printer.rust);
     let masks = overwrites.iter().filter(|(view, _)| *view < 64);
-    let masks: String = masks.filter_map(|(view, when)| Some(format!(" | ({} as u64) << {view}", rust.expr(&foresight.exactly(when)?)))).collect();
+    let masks: String = masks
+        .filter_map(|(view, when)| Some(format!(" | ({} as u64) << {view}", rust.expr(&foresight.exactly(when)?))))
+        .collect();
     printer.out.line("pub unsafe fn estimate(values: *mut u8, views: &[View]) -> Estimate {");
     printer.out.line("unsafe {");
-    printer.out.line(format!("let mut estimate = Estimate {{ operations: {}, bounded: {}, overwrites: 0{masks} }};", rust.expr(&cost.operations), cost.bounded));
+    printer.out.line(format!(
+        "let mut estimate = Estimate {{ operations: {}, bounded: {}, overwrites: 0{masks} }};",
+        rust.expr(&cost.operations),
+        cost.bounded
+    ));
     for (times, call) in &cost.calls {
-        printer.call(call, |_| "View::host(values)".to_owned(), &format!("estimate.add_call({}, callee, packed, &lent);", rust.expr(times)));
+        printer.call(
+            call,
+            |_| "View::host(values)".to_owned(),
+            &format!("estimate.add_call({}, callee, packed, &lent);", rust.expr(times)),
+        );
     }
     ["estimate", "}", "}"].into_iter().for_each(|line| printer.out.line(line));
     printer.out.text
@@ -68,7 +82,8 @@ pub fn estimate(tables: &Tables, body: &Block, overwrites: &[(usize, Expr)]) -> 
 impl Printer<'_> {
     /// Where an argument or a table is in host memory.
     pub(super) fn host_pointer(&self, buffer: BufferId) -> String {
-        let (Buffer { space, element, .. }, tables, ty) = (&self.rust.0.buffers[buffer], self.rust.0, self.rust.element(buffer));
+        let (Buffer { space, element, .. }, tables, ty) =
+            (&self.rust.0.buffers[buffer], self.rust.0, self.rust.element(buffer));
         match space {
             Space::Data { view, .. } => format!("views[{view}].data::<{ty}>()"),
             Space::Argument { offset, .. } => format!("values.add({offset}).cast::<{ty}>()"),
@@ -83,7 +98,10 @@ impl Printer<'_> {
                     };
                     words[offset as usize / 8] |= bits << (offset % 8 * 8);
                 }
-                format!("const {{ &[{}] }}.as_ptr().cast_mut().cast::<{ty}>()", join(words.iter().map(|word| format!("{word:#x}u64"))))
+                format!(
+                    "const {{ &[{}] }}.as_ptr().cast_mut().cast::<{ty}>()",
+                    join(words.iter().map(|word| format!("{word:#x}u64")))
+                )
             }
             Space::Local { .. } | Space::Alias => unreachable!("the code declares these"),
         }
@@ -103,15 +121,26 @@ impl Printer<'_> {
         let (rust, tables) = (self.rust, self.rust.0);
         let line = match &stmt.kind {
             Kind::Let(var, value) => format!("let {} = {};", rust.var(*var), rust.expr(value)),
-            Kind::Declare(var) => format!("let mut {} = {};", rust.var(*var), rust.expr(&Expr::number(0, tables.vars[*var].ty))),
-            Kind::Array(buffer) => match (rust.buffer(*buffer), rust.element(*buffer), tables.buffers[*buffer].space.length()) {
-                (name, ty, Some(length)) => format!("let mut {name} = MaybeUninit::<[{ty}; {length}]>::uninit(); let {name} = {name}.as_mut_ptr().cast::<{ty}>();"),
-                (name, ..) if self.split.is_some() => format!("let mut {name} = View::host(values);"),
-                (name, ty, None) => format!("let mut {name} = values.cast::<{ty}>();"),
-            },
+            Kind::Declare(var) => {
+                format!("let mut {} = {};", rust.var(*var), rust.expr(&Expr::number(0, tables.vars[*var].ty)))
+            }
+            Kind::Array(buffer) => {
+                match (rust.buffer(*buffer), rust.element(*buffer), tables.buffers[*buffer].space.length()) {
+                    (name, ty, Some(length)) => format!(
+                        "let mut {name} = MaybeUninit::<[{ty}; {length}]>::uninit(); let {name} = {name}.as_mut_ptr().cast::<{ty}>();"
+                    ),
+                    (name, ..) if self.split.is_some() => format!("let mut {name} = View::host(values);"),
+                    (name, ty, None) => format!("let mut {name} = values.cast::<{ty}>();"),
+                }
+            }
             Kind::Fill(buffer, value) => {
                 let count = tables.bytes(*buffer) / value.ty.bytes();
-                format!("for k in 0..{count}usize {{ {}.cast::<{}>().add(k).write({}); }}", rust.buffer(*buffer), value.ty.name(), rust.expr(value))
+                format!(
+                    "for k in 0..{count}usize {{ {}.cast::<{}>().add(k).write({}); }}",
+                    rust.buffer(*buffer),
+                    value.ty.name(),
+                    rust.expr(value)
+                )
             }
             Kind::Bind(alias, source) => format!("{} = {};", rust.buffer(*alias), rust.buffer(*source)),
             Kind::Assign(target, op, value) => {
@@ -120,10 +149,18 @@ impl Printer<'_> {
             }
             Kind::Atomic(access, op, value) => {
                 let combined = op.map_or("value".to_owned(), |op| rust.combine(op, value.ty, "old", "value"));
-                format!("{{ let value = {}; atomic::update({}, |old| {combined}); }}", rust.expr(value), rust.pointer(access))
+                format!(
+                    "{{ let value = {}; atomic::update({}, |old| {combined}); }}",
+                    rust.expr(value),
+                    rust.pointer(access)
+                )
             }
             Kind::Check(condition, site, values) => {
-                format!("if {} {{ return Err(fault(SITES[{site}], &[{}])); }}", rust.expr(&condition.not()), join(values.iter().map(|value| rust.bits(value))))
+                format!(
+                    "if {} {{ return Err(fault(SITES[{site}], &[{}])); }}",
+                    rust.expr(&condition.not()),
+                    join(values.iter().map(|value| rust.bits(value)))
+                )
             }
             Kind::Break(label) => format!("break 'l{label};"),
             Kind::If(condition, then, otherwise) => {
@@ -137,16 +174,37 @@ impl Printer<'_> {
             }
             Kind::Block(label, body) => return self.braces(format!("'l{label}:"), body),
             Kind::Loop(body) => return self.braces("loop".to_owned(), body),
-            Kind::For(each) => return self.braces(format!("for {} in {}..{}", rust.var(each.var), rust.expr(&each.start), rust.expr(&each.end)), &each.body),
+            Kind::For(each) => {
+                return self.braces(
+                    format!("for {} in {}..{}", rust.var(each.var), rust.expr(&each.start), rust.expr(&each.end)),
+                    &each.body,
+                );
+            }
             Kind::Parallel(each) if each.kind == Parallelism::Lanes => {
-                each.axes.iter().rev().for_each(|(var, count)| self.out.line(format!("for {} in 0..{} {{", rust.var(*var), rust.expr(count))));
+                each.axes.iter().rev().for_each(|(var, count)| {
+                    self.out.line(format!("for {} in 0..{} {{", rust.var(*var), rust.expr(count)))
+                });
                 self.block(&each.body);
                 return each.axes.iter().for_each(|_| self.out.line("}"));
             }
             Kind::Parallel(each) => return self.parallel(each),
-            Kind::Call(call) if self.split.is_some() => return self.call(call, |buffer| rust.buffer(buffer), "(callee.device.unwrap().run)(packed, &lent, on)?;"),
-            Kind::Call(call) => return self.call(call, |buffer| format!("View::host({})", rust.buffer(buffer)), "(callee.cpu.unwrap())(packed, &lent)?;"),
-            Kind::Launch(_) | Kind::Fetch(..) => rust_host::stmt(rust, self.split.expect("only a split has these"), &stmt.kind),
+            Kind::Call(call) if self.split.is_some() => {
+                return self.call(
+                    call,
+                    |buffer| rust.buffer(buffer),
+                    "(callee.device.unwrap().run)(packed, &lent, on)?;",
+                );
+            }
+            Kind::Call(call) => {
+                return self.call(
+                    call,
+                    |buffer| format!("View::host({})", rust.buffer(buffer)),
+                    "(callee.cpu.unwrap())(packed, &lent)?;",
+                );
+            }
+            Kind::Launch(_) | Kind::Fetch(..) => {
+                rust_host::stmt(rust, self.split.expect("only a split has these"), &stmt.kind)
+            }
             Kind::Assume(_) | Kind::Fail(..) | Kind::Barrier => unreachable!("these do not reach Rust"),
         };
         self.out.line(line);
@@ -156,12 +214,18 @@ impl Printer<'_> {
     fn call(&mut self, call: &Call, view: impl Fn(BufferId) -> String, action: &str) {
         let (rust, (callee, variant)) = (self.rust, call.callee);
         self.out.line("{");
-        self.out.line(format!("let (callee, mut packed) = (&super::Link::CALLEES[{callee}][{variant}], [0u64; {}]);", call.value_bytes / 8));
+        self.out.line(format!(
+            "let (callee, mut packed) = (&super::Link::CALLEES[{callee}][{variant}], [0u64; {}]);",
+            call.value_bytes / 8
+        ));
         self.out.line("let packed = packed.as_mut_ptr().cast::<u8>();");
         for (offset, value) in &call.values {
             self.out.line(format!("packed.add({offset}).cast::<{}>().write({});", value.ty.name(), rust.expr(value)));
         }
-        let views = call.views.iter().map(|(buffer, shape)| format!("{}.at({})", view(*buffer), join(shape.iter().map(|size| rust.expr(size)))));
+        let views = call
+            .views
+            .iter()
+            .map(|(buffer, shape)| format!("{}.at({})", view(*buffer), join(shape.iter().map(|size| rust.expr(size)))));
         self.out.line(format!("let lent: [View; {}] = [{}];", call.views.len(), join(views)));
         self.out.line(action);
         self.out.line("}");
@@ -170,25 +234,45 @@ impl Printer<'_> {
     fn parallel(&mut self, each: &Parallel) {
         let (rust, tables) = (self.rust, self.rust.0);
         let work = Foresight::new(tables).cost(&each.body, &each.axes).operations;
-        let counts = join((0..3).map(|axis| each.axes.get(axis).map_or("1".to_owned(), |axis| format!("{} as u64", rust.expr(&axis.1)))));
+        let counts =
+            join((0..3).map(|axis| {
+                each.axes.get(axis).map_or("1".to_owned(), |axis| format!("{} as u64", rust.expr(&axis.1)))
+            }));
         let nest = format!("Nest::new([{counts}], {} + 1.0, {})?", rust.expr(&work), rust.expr(&each.in_order));
-        let list = |item: &dyn Fn(VarId, Op) -> String| each.reductions.iter().map(|&(var, op)| item(var, op) + ", ").collect::<String>();
+        let list = |item: &dyn Fn(VarId, Op) -> String| {
+            each.reductions.iter().map(|&(var, op)| item(var, op) + ", ").collect::<String>()
+        };
         // The version to fall back on is not worth compiling three times.
         let closure = if each.fallback { "&(move" } else { "&Isa::best(#[inline(always)] move" };
         self.out.line(match each.reductions.is_empty() {
             true => format!("{nest}.run({closure} |(run, y, z): Row| {{"),
             false => {
-                let (identity, partials) = (list(&|var, op| rust.expr(&op.identity(tables.vars[var].ty))), list(&|var, _| format!("mut {}", rust.var(var))));
+                let (identity, partials) = (
+                    list(&|var, op| rust.expr(&op.identity(tables.vars[var].ty))),
+                    list(&|var, _| format!("mut {}", rust.var(var))),
+                );
                 let types = list(&|var, _| tables.vars[var].ty.name().to_owned());
                 format!("{nest}.reduce(({identity}), {closure} |((run, y, z), ({partials})): (Row, ({types}))| {{")
             }
         });
-        each.axes.iter().skip(1).zip(["y", "z"]).for_each(|(axis, from)| self.out.line(format!("let {} = {from} as usize;", rust.var(axis.0))));
+        each.axes
+            .iter()
+            .skip(1)
+            .zip(["y", "z"])
+            .for_each(|(axis, from)| self.out.line(format!("let {} = {from} as usize;", rust.var(axis.0))));
         self.braces(format!("for {} in run.start as usize..run.end as usize", rust.var(each.axes[0].0)), &each.body);
         self.out.line(format!("Ok(({}))", list(&|var, _| rust.var(var))));
         let merges = each.reductions.iter().enumerate().map(|(k, &(var, op))| {
-            format!("{} = {}; ", rust.var(var), rust.combine(op, tables.vars[var].ty, &rust.var(var), &format!("part.{k}")))
+            format!(
+                "{} = {}; ",
+                rust.var(var),
+                rust.combine(op, tables.vars[var].ty, &rust.var(var), &format!("part.{k}"))
+            )
         });
-        self.out.line(if each.reductions.is_empty() { "}))?;".to_owned() } else { format!("}}), |part| {{ {}}})?;", merges.collect::<String>()) });
+        self.out.line(if each.reductions.is_empty() {
+            "}))?;".to_owned()
+        } else {
+            format!("}}), |part| {{ {}}})?;", merges.collect::<String>())
+        });
     }
 }

@@ -36,7 +36,11 @@ impl Rust<'_> {
         let element = format!("{}.add({})", self.buffer(access.buffer), self.expr(&access.position()));
         match &access.path[..] {
             [] => element,
-            _ => format!("{element}.byte_add({}).cast::<{}>()", self.expr(&self.0.path_offset(access)), self.0.scalar_at(access).name()),
+            _ => format!(
+                "{element}.byte_add({}).cast::<{}>()",
+                self.expr(&self.0.path_offset(access)),
+                self.0.scalar_at(access).name()
+            ),
         }
     }
 
@@ -68,7 +72,9 @@ impl Rust<'_> {
             },
             Node::Var(var) => self.var(*var),
             Node::Load(access) => format!("(*{})", self.pointer(access)),
-            Node::Op(op, args) => self.operation(*op, expr.ty, args, &args.iter().map(|arg| self.expr(arg)).collect::<Vec<_>>()),
+            Node::Op(op, args) => {
+                self.operation(*op, expr.ty, args, &args.iter().map(|arg| self.expr(arg)).collect::<Vec<_>>())
+            }
         }
     }
 
@@ -119,7 +125,14 @@ impl Rust<'_> {
             Op::Count => format!("(match ({a}, {b}) {{ (a, b) => b.max(a).abs_diff(a) as usize }})"),
             Op::Opaque => a.to_owned(),
             Op::NonNegative => format!("is_nonnegative(&[{}])", printed.join(", ")),
-            Op::Term(scale) => format!("&[{}]", join([format!("{scale}i128")].into_iter().chain(printed.iter().map(|factor| format!("{factor} as i128"))))),
+            Op::Term(scale) => format!(
+                "&[{}]",
+                join(
+                    [format!("{scale}i128")]
+                        .into_iter()
+                        .chain(printed.iter().map(|factor| format!("{factor} as i128")))
+                )
+            ),
             Op::Input(Input::Value(offset)) => format!("(*values.add({offset}).cast::<{ty}>())"),
             Op::Input(Input::Shape(view, field)) => format!("views[{view}].{field}"),
             Op::Thread(_) => unreachable!("only kernels have threads"),

@@ -33,7 +33,11 @@ pub fn device(tables: &Tables, split: &Split) -> String {
     }
     printer.out.line("pub unsafe fn device(values: *mut u8, views: &[View], on: &mut Launcher<'_>) -> Result<()> {");
     printer.out.line("unsafe {");
-    (frame > 0).then(|| format!("let frame = on.frame({frame})?;")).into_iter().chain(body).for_each(|line| printer.out.line(line));
+    (frame > 0)
+        .then(|| format!("let frame = on.frame({frame})?;"))
+        .into_iter()
+        .chain(body)
+        .for_each(|line| printer.out.line(line));
     printer.block(&split.host);
     ["Ok(())", "}", "}"].into_iter().for_each(|line| printer.out.line(line));
     printer.out.text
@@ -48,15 +52,29 @@ pub(super) fn stmt(rust: Rust<'_>, split: &Split, kind: &Kind) -> String {
         },
         Kind::Launch(launch) => {
             let Launch { kernel: index, counts, lanes, reduces, in_order, blocks } = &**launch;
-            let counts = join((0..3).map(|axis| counts.get(axis).map_or("1".to_owned(), |count| format!("{} as u64", rust.expr(count)))));
-            let shape = format!("Shape {{ counts: [{counts}], lanes: {} as u32, reduces: {reduces}, in_order: {} }}", rust.expr(lanes), rust.expr(in_order));
+            let counts =
+                join((0..3).map(|axis| {
+                    counts.get(axis).map_or("1".to_owned(), |count| format!("{} as u64", rust.expr(count)))
+                }));
+            let shape = format!(
+                "Shape {{ counts: [{counts}], lanes: {} as u32, reduces: {reduces}, in_order: {} }}",
+                rust.expr(lanes),
+                rust.expr(in_order)
+            );
             let value = |&var: &VarId| match rust.0.vars[var].ty {
                 Prim::Bool => format!("KernelArg::value([{} as u8])", rust.var(var)),
                 _ => format!("KernelArg::value({}.to_ne_bytes())", rust.var(var)),
             };
             let kernel = &split.kernels[*index];
-            let args = join(parameters(rust.0, kernel).map(|buffer| format!("KernelArg::data({})", rust.buffer(buffer))).chain(kernel.vars.iter().map(value)));
-            format!("let {} = on.launch(&PROGRAM, {index}, {shape}, &[{args}])? as usize;", blocks.map_or("_".to_owned(), |var| rust.var(var)))
+            let args = join(
+                parameters(rust.0, kernel)
+                    .map(|buffer| format!("KernelArg::data({})", rust.buffer(buffer)))
+                    .chain(kernel.vars.iter().map(value)),
+            );
+            format!(
+                "let {} = on.launch(&PROGRAM, {index}, {shape}, &[{args}])? as usize;",
+                blocks.map_or("_".to_owned(), |var| rust.var(var))
+            )
         }
         _ => unreachable!("called on launches and fetches"),
     }

@@ -20,7 +20,8 @@ use crate::front::names::Survey;
 use crate::limits::{GENERICS, check_nesting};
 
 /// Functions whose names are also macros of `std`, which the chain would call.
-const STD_MACROS: &str = " assert cfg column concat dbg env file format include line matches panic print test todo vec write ";
+const STD_MACROS: &str =
+    " assert cfg column concat dbg env file format include line matches panic print test todo vec write ";
 
 pub(super) struct Codelet {
     pub function: syn::ItemFn,
@@ -32,7 +33,13 @@ impl Codelet {
     fn parse(arguments: &TokenStream, tokens: &TokenStream) -> Result<Self> {
         let function = match syn::parse2(tokens.clone())? {
             syn::Item::Fn(function) => function,
-            other => return Err(Error::at(&other, "`#[codelet]` goes on a `fn`", "for a constant or a type, use `#[device]`")),
+            other => {
+                return Err(Error::at(
+                    &other,
+                    "`#[codelet]` goes on a `fn`",
+                    "for a constant or a type, use `#[device]`",
+                ));
+            }
         };
         let options = Options::parse(arguments.clone())?;
         Ok(Self { params: params::parse(&function.sig, &options)?, function, options })
@@ -41,7 +48,8 @@ impl Codelet {
     /// Whether the body may be any Rust, because no target needs it compiled.
     fn may_be_plain(&self, survey: &Survey) -> bool {
         let Options { targets, versions, .. } = &self.options;
-        (1..4).all(|target| !targets[target] || versions[target].is_some()) && (!survey.has_parallel_loop || !targets[0] || versions[0].is_some())
+        (1..4).all(|target| !targets[target] || versions[target].is_some())
+            && (!survey.has_parallel_loop || !targets[0] || versions[0].is_some())
     }
 }
 
@@ -56,16 +64,26 @@ pub fn codelet(arguments: &TokenStream, tokens: &TokenStream, toolkit: Toolkit<'
     // Arbitrary Rust may name a type that is also a derive macro, so it is not linked.
     let is_safe_to_link = |path: &syn::Path| {
         let name = items::last_name(path);
-        (name.starts_with(char::is_lowercase) || !name.contains(char::is_lowercase)) && !STD_MACROS.contains(&format!(" {name} "))
+        (name.starts_with(char::is_lowercase) || !name.contains(char::is_lowercase))
+            && !STD_MACROS.contains(&format!(" {name} "))
     };
-    let rest = match survey.paths.is_empty() || codelet.may_be_plain(&survey) && !survey.paths.iter().all(is_safe_to_link) {
-        true => finish(arguments, tokens, &Linked::default(), toolkit),
-        false => link::chain("codelet", &survey.paths, arguments, tokens, true).unwrap_or_else(|error| [report(error), Table::new(&codelet).plain()].into_iter().collect()),
-    };
+    let rest =
+        match survey.paths.is_empty() || codelet.may_be_plain(&survey) && !survey.paths.iter().all(is_safe_to_link) {
+            true => finish(arguments, tokens, &Linked::default(), toolkit),
+            false => link::chain("codelet", &survey.paths, arguments, tokens, true)
+                .unwrap_or_else(|error| [report(error), Table::new(&codelet).plain()].into_iter().collect()),
+        };
     let arena = Arena::new();
-    let targets = codelet.options.targets.map(|target| target && items::generics(&signature.generics).is_ok_and(|generics| generics.len() <= GENERICS));
+    let targets = codelet
+        .options
+        .targets
+        .map(|target| target && items::generics(&signature.generics).is_ok_and(|generics| generics.len() <= GENERICS));
     let known_as = Item::Codelet { signature: Context::new(&arena).loose_signature(signature), targets };
-    let key = items::hash((signature.ident.span().file(), signature.ident.span().start().line, signature.to_token_stream().to_string()));
+    let key = items::hash((
+        signature.ident.span().file(),
+        signature.ident.span().start().line,
+        signature.to_token_stream().to_string(),
+    ));
     let published = link::publish(&signature.ident, visibility, Some((key, [(key, Rc::new(known_as))].into())));
     [tokens.clone(), interface(&codelet), published, rest].into_iter().collect()
 }
@@ -75,7 +93,10 @@ fn stand_in(tokens: &TokenStream) -> TokenStream {
     let head = tokens.clone().into_iter().take_while(|token| !matches!(token, proc_macro2::TokenTree::Group(body) if body.delimiter() == proc_macro2::Delimiter::Brace));
     let Ok(function) = syn::parse2::<syn::ItemFn>(quote!(#(#head)* {})) else { return TokenStream::new() };
     let (name, visibility, quiet) = (&function.sig.ident, &function.vis, quiet());
-    let (params, published) = (function.sig.inputs.iter().map(|_| quote!(_: impl ::core::marker::Sized)), link::publish(name, visibility, None));
+    let (params, published) = (
+        function.sig.inputs.iter().map(|_| quote!(_: impl ::core::marker::Sized)),
+        link::publish(name, visibility, None),
+    );
     quote!(#quiet #visibility enum #name {} #quiet impl #name { pub fn task<'task>(#(#params),*) -> ::starpu::Task<'task> { loop {} } } #published)
 }
 
@@ -88,10 +109,14 @@ fn interface(codelet: &Codelet) -> TokenStream {
         Some(params::Data { kind, .. }) => quote!(#name: &'task ::starpu::Handle<'_, #kind>),
         None => quote!(#name: #ty),
     });
-    let zeroed = params.iter().filter(|param| matches!(options.mode(&param.name.unraw().to_string()), Some(Mode::Write | Mode::Scratch)));
+    let zeroed = params
+        .iter()
+        .filter(|param| matches!(options.mode(&param.name.unraw().to_string()), Some(Mode::Write | Mode::Scratch)));
     let zeroed = zeroed.filter_map(|param| Some(&param.data.as_ref()?.element));
-    let (handles, (_, values)) = (params.iter().filter(|param| param.data.is_some()).map(|param| &param.name), params::pack(params));
-    let (about, task) = (format!("The codelet of the function `{name}`."), syn::Ident::new("task", proc_macro2::Span::mixed_site()));
+    let (handles, (_, values)) =
+        (params.iter().filter(|param| param.data.is_some()).map(|param| &param.name), params::pack(params));
+    let (about, task) =
+        (format!("The codelet of the function `{name}`."), syn::Ident::new("task", proc_macro2::Span::mixed_site()));
     let function = syn::Ident::new("__starpu_function", proc_macro2::Span::mixed_site());
     quote! {
         #[doc = #about]
@@ -127,12 +152,15 @@ pub fn finish(arguments: &TokenStream, tokens: &TokenStream, linked: &Linked, to
     let compiled = survey.refuse_cfg().and_then(|()| cx.function(source)).and_then(|function| {
         check_signature(&codelet, &function, &cx)?;
         let variants = variants(&codelet, &function, &cx)?;
-        let callees = variants[0].callees.iter().map(|key| callee(&codelet, *key, linked)).collect::<Result<Vec<_>>>()?;
+        let callees =
+            variants[0].callees.iter().map(|key| callee(&codelet, *key, linked)).collect::<Result<Vec<_>>>()?;
         Ok((table.compiled(&variants, &callees, toolkit)?, function))
     });
     let Context { witness: observed, library, .. } = cx;
     match compiled {
-        Ok((table, function)) => [witness(item, observed, Some(&function.signature), linked, &library), table].into_iter().collect(),
+        Ok((table, function)) => {
+            [witness(item, observed, Some(&function.signature), linked, &library), table].into_iter().collect()
+        }
         Err(_) if linked.is_broken || codelet.may_be_plain(&survey) => table.plain(),
         Err(error) => [report(error), table.plain()].into_iter().collect(),
     }
@@ -141,9 +169,17 @@ pub fn finish(arguments: &TokenStream, tokens: &TokenStream, linked: &Linked, to
 fn check_signature(codelet: &Codelet, function: &Function, cx: &Context<'_>) -> Result<()> {
     let signature = &codelet.function.sig;
     if function.signature.result != Ty::UNIT {
-        return Err(Error::at(&signature.output, "a codelet returns nothing", "give the result through a `&mut` parameter"));
+        return Err(Error::at(
+            &signature.output,
+            "a codelet returns nothing",
+            "give the result through a `&mut` parameter",
+        ));
     } else if function.signature.generics.len() > GENERICS {
-        return Err(Error::at(&signature.generics, format_args!("a codelet has at most {GENERICS} type parameters"), "it is built for each choice of them"));
+        return Err(Error::at(
+            &signature.generics,
+            format_args!("a codelet has at most {GENERICS} type parameters"),
+            "it is built for each choice of them",
+        ));
     }
     for (Param { ty: written, data, .. }, ty) in codelet.params.iter().zip(&function.signature.params) {
         let element = match (data, ty) {
@@ -155,14 +191,22 @@ fn check_signature(codelet: &Codelet, function: &Function, cx: &Context<'_>) -> 
             let help = "use numbers, `bool`, `Complex`, arrays that are not empty, or a `#[device]` struct in place of a tuple";
             return Err(Error::at(written, "a codelet cannot take this type, whose layout is not fixed", help));
         } else if data.is_some() && codelet.options.has_devices() && !cx.is_plain_data(element) {
-            return Err(Error::at(written, "data on a device must be valid for any bits, and a `bool` or an enum is not", "use `u8` or `u32`, or `target = \"cpu\"`"));
+            return Err(Error::at(
+                written,
+                "data on a device must be valid for any bits, and a `bool` or an enum is not",
+                "use `u8` or `u32`, or `target = \"cpu\"`",
+            ));
         }
     }
     Ok(())
 }
 
 fn variants(codelet: &Codelet, function: &Function, cx: &Context<'_>) -> Result<Vec<Variant>> {
-    let params: Vec<_> = codelet.params.iter().map(|param| (param.name.unraw().to_string(), param.data.as_ref().is_some_and(|data| data.writable))).collect();
+    let params: Vec<_> = codelet
+        .params
+        .iter()
+        .map(|param| (param.name.unraw().to_string(), param.data.as_ref().is_some_and(|data| data.writable)))
+        .collect();
     let variant = |generics: Vec<Ty>| {
         let suffix = |ty: &Ty| match ty {
             Ty::Of(_, part) if let Ty::Prim(prim) = **part => format!("_c{}", prim.bits()),
@@ -181,8 +225,16 @@ fn callee<'l>(codelet: &Codelet, key: Key, linked: &'l Linked) -> Result<&'l syn
     let (path, definition) = found.expect("a `#[device]` function calls no codelet");
     let Item::Codelet { targets, .. } = &*definition.library[&key] else { unreachable!("only codelets are called") };
     match (0..4).find(|&target| codelet.options.targets[target] && !targets[target]) {
-        _ if !targets.contains(&true) => Err(Error::at(path, "a codelet can call only those whose type parameters are `Real` or `Scalar`", "submit it as a task")),
-        Some(target) => Err(Error::at(path, format_args!("this codelet is not built for `{}`, and its caller is", TARGETS[target]), "give both the same `target` list")),
+        _ if !targets.contains(&true) => Err(Error::at(
+            path,
+            "a codelet can call only those whose type parameters are `Real` or `Scalar`",
+            "submit it as a task",
+        )),
+        Some(target) => Err(Error::at(
+            path,
+            format_args!("this codelet is not built for `{}`, and its caller is", TARGETS[target]),
+            "give both the same `target` list",
+        )),
         None => Ok(path),
     }
 }

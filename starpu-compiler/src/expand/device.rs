@@ -19,7 +19,9 @@ use crate::limits::check_nesting;
 fn heading(item: &syn::Item) -> Option<(&syn::Ident, &syn::Visibility)> {
     match item {
         syn::Item::Fn(item) => Some((&item.sig.ident, &item.vis)),
-        syn::Item::Const(syn::ItemConst { ident, vis, .. }) | syn::Item::Struct(syn::ItemStruct { ident, vis, .. }) | syn::Item::Enum(syn::ItemEnum { ident, vis, .. }) => Some((ident, vis)),
+        syn::Item::Const(syn::ItemConst { ident, vis, .. })
+        | syn::Item::Struct(syn::ItemStruct { ident, vis, .. })
+        | syn::Item::Enum(syn::ItemEnum { ident, vis, .. }) => Some((ident, vis)),
         _ => None,
     }
 }
@@ -42,7 +44,8 @@ pub fn device(arguments: &TokenStream, tokens: &TokenStream) -> TokenStream {
         if survey.paths.is_empty() || heading(&item).is_none() {
             return Ok((repr, finish(tokens, &Linked::default())));
         }
-        let [probe, chain] = [("probe", true), ("device", false)].map(|(step, lenient)| link::chain(step, &survey.paths, arguments, tokens, lenient));
+        let [probe, chain] = [("probe", true), ("device", false)]
+            .map(|(step, lenient)| link::chain(step, &survey.paths, arguments, tokens, lenient));
         Ok((repr, [probe?, chain?].into_iter().collect()))
     };
     let (repr, rest) = start().unwrap_or_else(|error| (None, broken(&item, report(error))));
@@ -67,7 +70,9 @@ fn repr(item: &syn::Item) -> Result<Option<TokenStream>> {
         syn::Item::Enum(_) => enum_repr(std::slice::from_ref(repr)).is_some(),
         _ => repr.parse_args::<syn::Ident>().is_ok_and(|word| word == "C" || word == "transparent"),
     };
-    reprs.find(|repr| !is_known(repr)).map_or(Ok(wanted), |repr| Err(Error::at(repr, "a `#[device]` type cannot have this layout", help)))
+    reprs
+        .find(|repr| !is_known(repr))
+        .map_or(Ok(wanted), |repr| Err(Error::at(repr, "a `#[device]` type cannot have this layout", help)))
 }
 
 pub fn finish(tokens: &TokenStream, linked: &Linked) -> TokenStream {
@@ -88,7 +93,9 @@ pub fn finish(tokens: &TokenStream, linked: &Linked) -> TokenStream {
         Err(error) => return broken(&original, if linked.is_broken { TokenStream::new() } else { report(error) }),
     };
     let witness = match &*read {
-        Item::Function(function) | Item::Const(function) => witness(item, observed, Some(&function.signature), linked, &library),
+        Item::Function(function) | Item::Const(function) => {
+            witness(item, observed, Some(&function.signature), linked, &library)
+        }
         _ => layout,
     };
     let (name, visibility) = heading(&original).expect("or reading it failed");
@@ -99,18 +106,34 @@ pub fn finish(tokens: &TokenStream, linked: &Linked) -> TokenStream {
 fn check(source: &syn::Item, key: Key, library: &Library) -> Result<TokenStream> {
     let (name, quiet) = (heading(source).map(|heading| heading.0), quiet());
     let (assertions, plain_fields) = match (&*library[&key], source) {
-        (Item::Function(function) | Item::Const(function), _) => return crate::lower::check_alone(library, function).map(|()| TokenStream::new()),
+        (Item::Function(function) | Item::Const(function), _) => {
+            return crate::lower::check_alone(library, function).map(|()| TokenStream::new());
+        }
         (Item::Struct { fields, .. }, syn::Item::Struct(source)) => {
-            let (tables, Layout::Struct(id)) = crate::lower::layout(library, &Ty::Named(key))? else { unreachable!("a struct has a struct's layout") };
-            let (size, offsets) = (tables.structs[id].size as usize, tables.structs[id].fields.iter().map(|field| field.2 as usize));
+            let (tables, Layout::Struct(id)) = crate::lower::layout(library, &Ty::Named(key))? else {
+                unreachable!("a struct has a struct's layout")
+            };
+            let (size, offsets) =
+                (tables.structs[id].size as usize, tables.structs[id].fields.iter().map(|field| field.2 as usize));
             let members = source.fields.members();
-            let types = source.fields.iter().zip(fields).filter_map(|(written, field)| Some(type_check(&written.ty, &describe(&field.1, &[])?)));
+            let types = source
+                .fields
+                .iter()
+                .zip(fields)
+                .filter_map(|(written, field)| Some(type_check(&written.ty, &describe(&field.1, &[])?)));
             let assertions = quote!(#(#types)* ::core::assert!(::core::mem::size_of::<#name>() == #size #(&& ::core::mem::offset_of!(#name, #members) == #offsets)*););
             (assertions, Some(source.fields.iter().map(|field| field.ty.to_token_stream()).collect::<Vec<_>>()))
         }
         (Item::Enum { repr, variants, .. }, syn::Item::Enum(source)) => {
-            let (size, names, values) = (repr.bytes() as usize, source.variants.iter().map(|variant| &variant.ident), variants.iter().map(|variant| variant.1));
-            (quote!(::core::assert!(::core::mem::size_of::<#name>() == #size #(&& #name::#names as ::core::primitive::i128 == #values)*);), None)
+            let (size, names, values) = (
+                repr.bytes() as usize,
+                source.variants.iter().map(|variant| &variant.ident),
+                variants.iter().map(|variant| variant.1),
+            );
+            (
+                quote!(::core::assert!(::core::mem::size_of::<#name>() == #size #(&& #name::#names as ::core::primitive::i128 == #values)*);),
+                None,
+            )
         }
         _ => unreachable!("an item is read as what it is"),
     };

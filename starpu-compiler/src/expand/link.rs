@@ -38,9 +38,16 @@ pub struct Linked {
 impl Linked {
     /// Tells a context what each path means, and gives it a key for the item that it is about to read.
     pub fn install(&self, cx: &mut Context<'_>, name: &syn::Ident, item: &TokenStream) {
-        let outer: HashMap<_, _> = self.found.iter().map(|(path, definition)| (spelling(path, usize::MAX), definition.key)).collect();
-        cx.library = self.found.iter().flat_map(|(_, definition)| &definition.library).map(|(key, item)| (*key, Rc::clone(item))).collect();
-        let (start, keys) = (name.span().start(), self.found.iter().map(|(_, definition)| definition.key).collect::<Vec<_>>());
+        let outer: HashMap<_, _> =
+            self.found.iter().map(|(path, definition)| (spelling(path, usize::MAX), definition.key)).collect();
+        cx.library = self
+            .found
+            .iter()
+            .flat_map(|(_, definition)| &definition.library)
+            .map(|(key, item)| (*key, Rc::clone(item)))
+            .collect();
+        let (start, keys) =
+            (name.span().start(), self.found.iter().map(|(_, definition)| definition.key).collect::<Vec<_>>());
         (cx.outer, cx.file) = (outer, name.span().file());
         cx.key = hash((&cx.file, start.line, start.column, item.to_string(), keys));
     }
@@ -50,12 +57,30 @@ impl Linked {
 ///
 /// If `lenient`, a path with no macro adds an empty definition. That takes a block round the result, so it cannot
 /// define names.
-pub fn chain(step: &str, paths: &[syn::Path], arguments: &TokenStream, item: &TokenStream, lenient: bool) -> Result<TokenStream> {
+pub fn chain(
+    step: &str,
+    paths: &[syn::Path],
+    arguments: &TokenStream,
+    item: &TokenStream,
+    lenient: bool,
+) -> Result<TokenStream> {
     if let Some(excess) = paths.get(DEPENDENCIES) {
-        return Err(Error::at(excess, format_args!("an item can name at most {DEPENDENCIES} others"), "split it into `#[device]` functions"));
+        return Err(Error::at(
+            excess,
+            format_args!("an item can name at most {DEPENDENCIES} others"),
+            "split it into `#[device]` functions",
+        ));
     }
-    let (step, quiet, aliases) = (format_ident!("{step}"), quiet(), (0..paths.len()).map(|k| format_ident!("__starpu_link{k}")).collect::<Vec<_>>());
-    let macros: Vec<_> = if lenient { aliases.iter().map(|alias| quote!(#alias)).collect() } else { paths.iter().map(|path| quote!(#path)).collect() };
+    let (step, quiet, aliases) = (
+        format_ident!("{step}"),
+        quiet(),
+        (0..paths.len()).map(|k| format_ident!("__starpu_link{k}")).collect::<Vec<_>>(),
+    );
+    let macros: Vec<_> = if lenient {
+        aliases.iter().map(|alias| quote!(#alias)).collect()
+    } else {
+        paths.iter().map(|path| quote!(#path)).collect()
+    };
     let (first, rest) = macros.split_first().expect("there is something to link");
     let call = quote!(#first! { [#((#rest))* (::starpu::__link)] #step (#(#paths,)*) (#arguments) (#item) });
     if !lenient {
@@ -63,7 +88,9 @@ pub fn chain(step: &str, paths: &[syn::Path], arguments: &TokenStream, item: &To
     }
     // An import of a name that is no macro leaves the outer macro of that alias in view. The call has a block to
     // itself, or rustc would wait to see whether it defines those names.
-    Ok(quote!(#quiet const _: () = { #(use ::starpu::__private::absent as #aliases;)* { #(use #paths as #aliases;)* { #call } } };))
+    Ok(
+        quote!(#quiet const _: () = { #(use ::starpu::__private::absent as #aliases;)* { #(use #paths as #aliases;)* { #call } } };),
+    )
 }
 
 /// Defines the macro that hands `definition` on. `None` marks the item as broken.
@@ -72,7 +99,9 @@ pub fn publish(name: &syn::Ident, visibility: &syn::Visibility, definition: Opti
     static PUBLISHED: AtomicU64 = AtomicU64::new(0);
     let unique = hash((name.span().file(), name.to_string(), PUBLISHED.fetch_add(1, Ordering::Relaxed)));
     let (own, alias) = (format_ident!("__starpu_{unique:016x}"), format_ident!("__starpu_item_{unique:016x}"));
-    let is_function = definition.as_ref().is_some_and(|(key, library)| matches!(*library[key], Item::Function(_) | Item::Codelet { .. }));
+    let is_function = definition
+        .as_ref()
+        .is_some_and(|(key, library)| matches!(*library[key], Item::Function(_) | Item::Codelet { .. }));
     let json = definition.map_or(BROKEN.to_owned(), |(key, library)| {
         serde_json::to_string(&Definition { key, library, alias: alias.to_string() }).expect("the tree is plain data")
     });
@@ -95,7 +124,10 @@ pub fn link(input: TokenStream, toolkit: Toolkit<'_>) -> TokenStream {
     let parse = |input: syn::parse::ParseStream<'_>| {
         let group = || input.parse::<proc_macro2::Group>().map(|group| group.stream());
         let (_, step) = (input.parse::<TokenTree>()?, input.parse::<syn::Ident>()?);
-        let paths = syn::parse::Parser::parse2(syn::punctuated::Punctuated::<syn::Path, syn::Token![,]>::parse_terminated, group()?)?;
+        let paths = syn::parse::Parser::parse2(
+            syn::punctuated::Punctuated::<syn::Path, syn::Token![,]>::parse_terminated,
+            group()?,
+        )?;
         let (arguments, item, mut linked, mut absent) = (group()?, group()?, Linked::default(), None);
         for path in paths {
             match &*input.parse::<syn::LitStr>()?.value() {

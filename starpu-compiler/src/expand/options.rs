@@ -35,8 +35,17 @@ impl Options {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
         let mut options = Self { targets: [true, true, true, false], ..Self::default() };
         syn::meta::parser(|option| options.read(&option)).parse2(tokens)?;
-        if let Some((path, target)) = options.versions.iter().zip(0..).find_map(|(path, target)| Some((path.as_ref().filter(|_| !options.targets[target])?, target))) {
-            return Err(Error::at(path, format_args!("this version is for `{}`, which `target` leaves out", TARGETS[target]), "add it to `target`"));
+        if let Some((path, target)) = options
+            .versions
+            .iter()
+            .zip(0..)
+            .find_map(|(path, target)| Some((path.as_ref().filter(|_| !options.targets[target])?, target)))
+        {
+            return Err(Error::at(
+                path,
+                format_args!("this version is for `{}`, which `target` leaves out", TARGETS[target]),
+                "add it to `target`",
+            ));
         }
         Ok(options)
     }
@@ -47,15 +56,24 @@ impl Options {
                 let list: syn::LitStr = option.value()?.parse()?;
                 self.targets = [false; 4];
                 for name in list.value().split(',').map(str::trim) {
-                    let unknown = || refuse(&list, &format!("`{name}` is not a target"), "list some of `cpu`, `cuda`, `opencl` and `fpga`, with commas");
+                    let unknown = || {
+                        refuse(
+                            &list,
+                            &format!("`{name}` is not a target"),
+                            "list some of `cpu`, `cuda`, `opencl` and `fpga`, with commas",
+                        )
+                    };
                     self.targets[TARGETS.iter().position(|known| *known == name).ok_or_else(unknown)?] = true;
                 }
             }
             "fast_math" => self.fast_math = true,
             name @ ("cpu" | "cuda" | "opencl") => {
-                self.versions[TARGETS.iter().position(|known| *known == name).expect("these are targets")] = Some(option.value()?.parse()?);
+                self.versions[TARGETS.iter().position(|known| *known == name).expect("these are targets")] =
+                    Some(option.value()?.parse()?);
             }
-            name @ ("write" | "scratch" | "commute" | "reduce" | "on_host") => option.parse_nested_meta(|argument| self.read_argument(name, &argument))?,
+            name @ ("write" | "scratch" | "commute" | "reduce" | "on_host") => {
+                option.parse_nested_meta(|argument| self.read_argument(name, &argument))?
+            }
             _ => {
                 let help = "the options are `target`, `write`, `scratch`, `commute`, `reduce`, `on_host`, `fast_math`, `cpu`, `cuda` and `opencl`";
                 return Err(refuse(&option.path, "this is not an option of `#[codelet]`", help));
@@ -76,13 +94,20 @@ impl Options {
             "commute" => Mode::Commute,
             _ => {
                 let word: syn::Ident = argument.value()?.parse()?;
-                let known = [("sum", Op::Add), ("product", Op::Mul), ("min", Op::Min), ("max", Op::Max)].into_iter().find(|known| word == known.0);
-                let (word, op) = known.ok_or_else(|| refuse(&word, "this is not a reduction", "use `sum`, `product`, `min` or `max`"))?;
+                let known = [("sum", Op::Add), ("product", Op::Mul), ("min", Op::Min), ("max", Op::Max)]
+                    .into_iter()
+                    .find(|known| word == known.0);
+                let (word, op) = known
+                    .ok_or_else(|| refuse(&word, "this is not a reduction", "use `sum`, `product`, `min` or `max`"))?;
                 Mode::Reduce(word, op)
             }
         };
         if self.mode(&name.unraw().to_string()).is_some() {
-            return Err(refuse(&name, &format!("`{name}` has a mode already"), "give it one of `write`, `scratch`, `commute` and `reduce`"));
+            return Err(refuse(
+                &name,
+                &format!("`{name}` has a mode already"),
+                "give it one of `write`, `scratch`, `commute` and `reduce`",
+            ));
         }
         self.modes.push((name, mode));
         Ok(())

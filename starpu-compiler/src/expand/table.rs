@@ -18,7 +18,10 @@ use crate::limits::GENERICS;
 /// Every choice of types for these bounds, with the last varying fastest.
 pub fn choices(bounds: &[Bound]) -> Vec<Vec<Ty>> {
     bounds.iter().fold(vec![Vec::new()], |so_far, bound| {
-        so_far.iter().flat_map(|choice| bound.types().into_iter().map(move |ty| choice.iter().cloned().chain([ty]).collect())).collect()
+        so_far
+            .iter()
+            .flat_map(|choice| bound.types().into_iter().map(move |ty| choice.iter().cloned().chain([ty]).collect()))
+            .collect()
     })
 }
 
@@ -36,7 +39,8 @@ impl<'c> Table<'c> {
 
     pub fn turbofish(&self) -> TokenStream {
         let names = self.0.function.sig.generics.params.iter().filter_map(|param| match param {
-            syn::GenericParam::Type(syn::TypeParam { ident, .. }) | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(ident),
+            syn::GenericParam::Type(syn::TypeParam { ident, .. })
+            | syn::GenericParam::Const(syn::ConstParam { ident, .. }) => Some(ident),
             syn::GenericParam::Lifetime(_) => None,
         });
         quote!(::<#(#names),*>)
@@ -45,23 +49,36 @@ impl<'c> Table<'c> {
     /// The function's own `where` clause, and what a task needs of its type parameters.
     pub fn bounds(&self) -> TokenStream {
         let generics = &self.0.function.sig.generics;
-        let (own, params) = (generics.where_clause.iter().flat_map(|clause| &clause.predicates), generics.type_params().map(|param| &param.ident));
+        let (own, params) = (
+            generics.where_clause.iter().flat_map(|clause| &clause.predicates),
+            generics.type_params().map(|param| &param.ident),
+        );
         quote!(#(#own,)* #(#params: ::core::marker::Send + ::core::marker::Sync + 'static,)*)
     }
 
     /// Turbofishes for each choice of types, if the type parameters allow a list of them.
     fn instances(&self) -> Option<Vec<TokenStream>> {
-        let bounds: Vec<_> = generics(&self.0.function.sig.generics).ok()?.into_iter().map(|(_, bound)| bound).collect();
-        let spell = |choice: Vec<Ty>| format!("::<{}>", join(choice.iter().filter_map(|ty| describe(ty, &[])))).parse().expect("types");
+        let bounds: Vec<_> =
+            generics(&self.0.function.sig.generics).ok()?.into_iter().map(|(_, bound)| bound).collect();
+        let spell = |choice: Vec<Ty>| {
+            format!("::<{}>", join(choice.iter().filter_map(|ty| describe(ty, &[])))).parse().expect("types")
+        };
         (bounds.len() <= GENERICS).then(|| choices(&bounds).into_iter().map(spell).collect())
     }
 
     /// `__params`, and the entry points that call Rust of the user's: `__cpu` and `__device`.
     fn entry_points(&self, with_cpu: bool) -> TokenStream {
         let Codelet { function, options, params } = self.0;
-        let (generics, bounds, turbofish, (packed, pattern)) = (self.generic_params(), self.bounds(), self.turbofish(), params::pack(params));
-        let [values, views, on, device, callee] = ["values", "views", "on", "device", "callee"].map(|name| syn::Ident::new(name, Span::mixed_site()));
-        let arguments = |data: &dyn Fn(&Data) -> TokenStream| params.iter().map(|Param { name, data: own, .. }| own.as_ref().map_or(quote!(#name), data)).collect::<Vec<_>>();
+        let (generics, bounds, turbofish, (packed, pattern)) =
+            (self.generic_params(), self.bounds(), self.turbofish(), params::pack(params));
+        let [values, views, on, device, callee] =
+            ["values", "views", "on", "device", "callee"].map(|name| syn::Ident::new(name, Span::mixed_site()));
+        let arguments = |data: &dyn Fn(&Data) -> TokenStream| {
+            params
+                .iter()
+                .map(|Param { name, data: own, .. }| own.as_ref().map_or(quote!(#name), data))
+                .collect::<Vec<_>>()
+        };
         let head = quote!(#values: *mut ::core::primitive::u8, mut #views: &[::starpu::__private::View]);
         let name = &function.sig.ident;
 
@@ -69,17 +86,23 @@ impl<'c> Table<'c> {
             true => quote!(unsafe { <#kind as ::starpu::KindMut>::exclusive(&mut #views) }),
             false => quote!(unsafe { <#kind as ::starpu::Kind>::shared(&mut #views) }),
         });
-        let (path, types) = (options.versions[0].as_ref().map_or(quote!(#name #turbofish), |path| quote!(#path)), params.iter().map(|param| &param.ty));
+        let (path, types) = (
+            options.versions[0].as_ref().map_or(quote!(#name #turbofish), |path| quote!(#path)),
+            params.iter().map(|param| &param.ty),
+        );
         // The pointer's type keeps a version from asking for more than the task lends it, or from being `unsafe`.
-        let cpu = with_cpu.then(|| quote! {
-            unsafe fn __cpu<#generics>(#head) -> ::starpu::Result<()> where #bounds {
-                let #callee: fn(#(#types),*) -> _ = #path;
-                let #pattern = unsafe { #values.cast::<#packed>().read() };
-                ::starpu::Outcome::into_result(#callee(#(#on_host),*))
+        let cpu = with_cpu.then(|| {
+            quote! {
+                unsafe fn __cpu<#generics>(#head) -> ::starpu::Result<()> where #bounds {
+                    let #callee: fn(#(#types),*) -> _ = #path;
+                    let #pattern = unsafe { #values.cast::<#packed>().read() };
+                    ::starpu::Outcome::into_result(#callee(#(#on_host),*))
+                }
             }
         });
 
-        let on_device = arguments(&|Data { kind, .. }| quote!(::starpu::native::DeviceData::<#kind>::take(&mut #views)));
+        let on_device =
+            arguments(&|Data { kind, .. }| quote!(::starpu::native::DeviceData::<#kind>::take(&mut #views)));
         let versions = [(1, quote!(on_cuda)), (2, quote!(on_opencl))].into_iter().filter_map(|(target, method)| {
             let path = options.versions[target].as_ref()?;
             Some(quote!(#on.#method(|#device| unsafe { let #callee = #path; let #pattern = *#values.cast::<#packed>(); #callee(#device, #(#on_device),*) })?))
@@ -97,9 +120,16 @@ impl<'c> Table<'c> {
         self.0.options.versions[1..].iter().any(Option::is_some)
     }
 
-    fn implement(&self, entry_points: &TokenStream, select: &TokenStream, variants: Option<TokenStream>) -> TokenStream {
-        let (name, quiet, generics, bounds) = (&self.0.function.sig.ident, quiet(), self.generic_params(), self.bounds());
-        let variants = variants.map(|variants| quote!(#[doc(hidden)] pub const __VARIANTS: &'static [::starpu::Codelet] = &[#variants];));
+    fn implement(
+        &self,
+        entry_points: &TokenStream,
+        select: &TokenStream,
+        variants: Option<TokenStream>,
+    ) -> TokenStream {
+        let (name, quiet, generics, bounds) =
+            (&self.0.function.sig.ident, quiet(), self.generic_params(), self.bounds());
+        let variants = variants
+            .map(|variants| quote!(#[doc(hidden)] pub const __VARIANTS: &'static [::starpu::Codelet] = &[#variants];));
         quote! {
             #quiet impl #name {
                 /// The compiled codelet, which has the generated sources and the compiler's report.
@@ -115,7 +145,11 @@ impl<'c> Table<'c> {
     pub fn plain(&self) -> TokenStream {
         let (name, targets) = (self.0.function.sig.ident.unraw().to_string(), self.0.options.targets);
         let codelet = |turbofish: &TokenStream| {
-            let cpu = if targets[0] { quote!(::core::option::Option::Some(Self::__cpu #turbofish)) } else { quote!(::core::option::Option::None) };
+            let cpu = if targets[0] {
+                quote!(::core::option::Option::Some(Self::__cpu #turbofish))
+            } else {
+                quote!(::core::option::Option::None)
+            };
             let device = match self.has_device_versions() {
                 true => quote!(::core::option::Option::Some(const { &::starpu::__private::DeviceCode {
                     targets: [#(#targets),*],
@@ -128,7 +162,10 @@ impl<'c> Table<'c> {
             quote!(::starpu::Codelet { name: #name, params: Self::__params #turbofish(), cpu: #cpu, compiled: false,
                 estimate: ::core::option::Option::None, device: #device, program: ::core::option::Option::None })
         };
-        let (own, variants) = (codelet(&self.turbofish()), self.instances().map(|all| all.iter().map(codelet).map(|one| quote!(#one,)).collect()));
+        let (own, variants) = (
+            codelet(&self.turbofish()),
+            self.instances().map(|all| all.iter().map(codelet).map(|one| quote!(#one,)).collect()),
+        );
         self.implement(&self.entry_points(targets[0]), &quote!(const { &#own }), variants)
     }
 
@@ -136,7 +173,9 @@ impl<'c> Table<'c> {
         let Codelet { function, options, .. } = self.0;
         let (name, targets, quiet) = (function.sig.ident.unraw().to_string(), options.targets, quiet());
         let (mut modules, mut table) = (TokenStream::new(), TokenStream::new());
-        for ((k, variant), turbofish) in variants.iter().enumerate().zip(self.instances().expect("the type parameters were checked")) {
+        for ((k, variant), turbofish) in
+            variants.iter().enumerate().zip(self.instances().expect("the type parameters were checked"))
+        {
             let (module, code) = (format_ident!("variant{k}"), self.module(variant, toolkit)?);
             modules.extend(quote!(pub mod #module { #code }));
             let module = quote!(__starpu_code::#module);
@@ -146,11 +185,15 @@ impl<'c> Table<'c> {
                 (true, Some(_)) => quote!(Some(Self::__cpu #turbofish)),
             };
             let run = match self.has_device_versions() {
-                true => quote!(|values, views, on| unsafe { if Self::__device #turbofish(values, views, on)? { ::core::result::Result::Ok(()) } else { #module::device(values, views, on) } }),
+                true => {
+                    quote!(|values, views, on| unsafe { if Self::__device #turbofish(values, views, on)? { ::core::result::Result::Ok(()) } else { #module::device(values, views, on) } })
+                }
                 false => quote!(#module::device),
             };
             let device = match options.has_devices() {
-                true => quote!(Some(&::starpu::__private::DeviceCode { targets: [#(#targets),*], run: #run, needs: #module::NEEDS, always_ends: #module::ALWAYS_ENDS })),
+                true => {
+                    quote!(Some(&::starpu::__private::DeviceCode { targets: [#(#targets),*], run: #run, needs: #module::NEEDS, always_ends: #module::ALWAYS_ENDS }))
+                }
                 false => quote!(None),
             };
             table.extend(quote!(::starpu::Codelet { name: #name, params: Self::__params #turbofish(), cpu: ::core::option::Option::#cpu,
@@ -158,11 +201,18 @@ impl<'c> Table<'c> {
                 device: ::core::option::Option::#device, program: ::core::option::Option::Some(&#module::PROGRAM) },));
         }
         let bounds = generics(&function.sig.generics)?;
-        let index = function.sig.generics.type_params().zip(bounds).fold(quote!(0), |index, (syn::TypeParam { ident, .. }, (_, bound))| {
-            let count = bound.types().len();
-            quote!((#index) * #count + <#ident as ::starpu::Scalar>::KIND as ::core::primitive::usize)
-        });
-        let implementation = self.implement(&self.entry_points(options.versions[0].is_some()), &quote!(&Self::__VARIANTS[#index]), Some(table));
+        let index = function.sig.generics.type_params().zip(bounds).fold(
+            quote!(0),
+            |index, (syn::TypeParam { ident, .. }, (_, bound))| {
+                let count = bound.types().len();
+                quote!((#index) * #count + <#ident as ::starpu::Scalar>::KIND as ::core::primitive::usize)
+            },
+        );
+        let implementation = self.implement(
+            &self.entry_points(options.versions[0].is_some()),
+            &quote!(&Self::__VARIANTS[#index]),
+            Some(table),
+        );
         let link = (!callees.is_empty()).then(|| quote!(impl __starpu_code::Link { pub const CALLEES: &'static [&'static [::starpu::Codelet]] = &[#(#callees::__VARIANTS),*]; }));
         Ok(quote!(#quiet const _: () = { mod __starpu_code { pub enum Link {} #modules } #link #implementation };))
     }
@@ -171,19 +221,42 @@ impl<'c> Table<'c> {
     fn module(&self, variant: &Variant, toolkit: Toolkit<'_>) -> Result<TokenStream> {
         let Variant { name, sources, host, kernels, stamp, sites, report, needs, always_ends, calls, .. } = variant;
         let (options, span) = (&self.0.options, self.0.function.sig.ident.span());
-        let of_callees = |template: &str| calls.iter().map(|(callee, variant)| template.replace('@', &format!("super::Link::CALLEES[{callee}][{variant}]"))).collect::<String>();
+        let of_callees = |template: &str| {
+            calls
+                .iter()
+                .map(|(callee, variant)| template.replace('@', &format!("super::Link::CALLEES[{callee}][{variant}]")))
+                .collect::<String>()
+        };
         let mut code = format!("use ::starpu::__private::*;\n{}{host}", sources[0]);
-        code += &format!("pub const COMPILED: bool = {}{};", options.versions[0].is_none(), of_callees(" && @.compiled"));
+        code +=
+            &format!("pub const COMPILED: bool = {}{};", options.versions[0].is_none(), of_callees(" && @.compiled"));
         if options.has_devices() {
             code += &format!("pub const NEEDS: Needs = {needs}{};", of_callees(".and(@.device.unwrap().needs)"));
-            code += &format!("pub const ALWAYS_ENDS: bool = {always_ends}{};", of_callees(" && @.device.unwrap().always_ends"));
+            code += &format!(
+                "pub const ALWAYS_ENDS: bool = {always_ends}{};",
+                of_callees(" && @.device.unwrap().always_ends")
+            );
         }
         let code: TokenStream = code.parse().expect("the printer writes Rust");
-        let refused = |log| Error::new(span, format_args!("NVRTC could not compile this codelet: {log}"), "check STARPU_CUDA_ARCH; otherwise this is a fault in starpu");
-        let Images { ptx, cubin } = if options.targets[1] && !kernels.is_empty() { toolkit(&sources[1], options.fast_math).map_err(refused)? } else { Images::default() };
+        let refused = |log| {
+            Error::new(
+                span,
+                format_args!("NVRTC could not compile this codelet: {log}"),
+                "check STARPU_CUDA_ARCH; otherwise this is a fault in starpu",
+            )
+        };
+        let Images { ptx, cubin } = if options.targets[1] && !kernels.is_empty() {
+            toolkit(&sources[1], options.fast_math).map_err(refused)?
+        } else {
+            Images::default()
+        };
         let c_string = |text: &str| Literal::c_string(&std::ffi::CString::new(text).expect("a name has no NUL"));
-        let kernels = kernels.iter().map(|(name, fallible)| (c_string(name), fallible)).map(|(name, fallible)| quote!(Kernel { name: #name, fallible: #fallible }));
-        let (ptx, cubin, stamp, fast_math, count) = (Literal::byte_string(&ptx), Literal::byte_string(&cubin), c_string(stamp), options.fast_math, sites.len());
+        let kernels = kernels
+            .iter()
+            .map(|(name, fallible)| (c_string(name), fallible))
+            .map(|(name, fallible)| quote!(Kernel { name: #name, fallible: #fallible }));
+        let (ptx, cubin, stamp, fast_math, count) =
+            (Literal::byte_string(&ptx), Literal::byte_string(&cubin), c_string(stamp), options.fast_math, sites.len());
         Ok(quote! {
             #code
             static SITES: [&str; #count] = [#(#sites),*];

@@ -25,8 +25,12 @@ type Arguments<'s> = &'s syn::punctuated::Punctuated<syn::Expr, syn::Token![,]>;
 
 fn unknown_method(name: &syn::Ident, receiver: &str) -> Error {
     let help = match &*name.to_string() {
-        "max" | "min" | "max_by" | "min_by" | "reduce" if receiver.starts_with("impl") => "use `fold`, as in `.fold(f32::MIN, f32::max)`",
-        "get" | "get_mut" | "first" | "last" | "next" | "find" | "position" | "unwrap" => "codelets have no `Option`; test the length and index, or use a loop",
+        "max" | "min" | "max_by" | "min_by" | "reduce" if receiver.starts_with("impl") => {
+            "use `fold`, as in `.fold(f32::MIN, f32::max)`"
+        }
+        "get" | "get_mut" | "first" | "last" | "next" | "find" | "position" | "unwrap" => {
+            "codelets have no `Option`; test the length and index, or use a loop"
+        }
         checked if checked.starts_with("checked_") => "use the `overflowing_` or `saturating_` form",
         "collect" | "to_vec" | "push" => "a codelet cannot allocate; write into an array or an argument",
         _ => "write it out, or as a free function marked `#[device]`",
@@ -37,18 +41,28 @@ fn unknown_method(name: &syn::Ident, receiver: &str) -> Error {
 impl<'s> Infer<'_, 's> {
     pub(super) fn call(&mut self, call: &'s syn::ExprCall) -> Result<Expr> {
         let syn::Expr::Path(syn::ExprPath { qself: None, path, .. }) = bare(&call.func) else {
-            return Err(Error::at(&call.func, "a codelet calls only what it names", "bind the closure with `let` first"));
+            return Err(Error::at(
+                &call.func,
+                "a codelet calls only what it names",
+                "bind the closure with `let` first",
+            ));
         };
         let last = &path.segments[path.segments.len() - 1];
         let (name, span) = (last_name(path), last.ident.span());
         if self.local(path).is_some() {
             let closure = self.path(path)?;
-            let Ty::Closure(mut params) = self.ty(&closure) else { return Err(Error::rustcs(span, "this is not a closure")) };
+            let Ty::Closure(mut params) = self.ty(&closure) else {
+                return Err(Error::rustcs(span, "this is not a closure"));
+            };
             let result = params.pop().expect("a closure has a result");
             let args = self.arguments(&call.args, params.into_iter().map(Wants::Value), span)?;
             return Ok(self.node(Kind::CallClosure(closure, args), result, span));
         } else if names::parallelism(&name).is_some() {
-            return Err(Error::at(call, format_args!("`{name}(..)` must be what a `for` loop runs over"), "move any adaptor into the loop's body"));
+            return Err(Error::at(
+                call,
+                format_args!("`{name}(..)` must be what a `for` loop runs over"),
+                "move any adaptor into the loop's body",
+            ));
         } else if names::is_associated(path) {
             let owner = self.named_type(path, path.segments.len() - 1)?;
             return self.associated_call(owner, &last.ident, &call.args);
@@ -59,22 +73,32 @@ impl<'s> Infer<'_, 's> {
         let signature = match &*item {
             Item::Function(Function { signature, .. }) | Item::Codelet { signature, .. } => signature,
             Item::Struct { fields, .. } => {
-                let fields = self.arguments(&call.args, fields.iter().map(|field| Wants::Value(field.1.clone())), span)?;
+                let fields =
+                    self.arguments(&call.args, fields.iter().map(|field| Wants::Value(field.1.clone())), span)?;
                 return Ok(self.aggregate(fields, Ty::Named(key), span));
             }
             _ => return Err(Error::rustcs(span, format_args!("`{name}` is not a function"))),
         };
         let written = types::type_arguments(last);
-        let generic = |k| written.get(k).copied().map(|ty| self.parse_type(ty)).unwrap_or_else(|| Ok(self.fresh(Class::Any)));
+        let generic =
+            |k| written.get(k).copied().map(|ty| self.parse_type(ty)).unwrap_or_else(|| Ok(self.fresh(Class::Any)));
         let generics = (0..signature.generics.len()).map(generic).collect::<Result<Vec<_>>>()?;
-        let mut instantiate = |ty: &Ty| ty.map(&mut |leaf| if let Ty::Param(k) = leaf { generics[*k].clone() } else { self.fresh(Class::Any) });
-        let (params, result): (Vec<_>, _) = (signature.params.iter().map(&mut instantiate).collect(), instantiate(&signature.result));
+        let mut instantiate = |ty: &Ty| {
+            ty.map(&mut |leaf| if let Ty::Param(k) = leaf { generics[*k].clone() } else { self.fresh(Class::Any) })
+        };
+        let (params, result): (Vec<_>, _) =
+            (signature.params.iter().map(&mut instantiate).collect(), instantiate(&signature.result));
         let args = self.arguments(&call.args, params.into_iter().map(Wants::Value), span)?;
         let generics = generics.into_iter().map(|ty| self.intern(ty)).collect();
         Ok(self.node(Kind::Call(key, generics, args), result, span))
     }
 
-    fn arguments(&mut self, sources: impl IntoIterator<Item = &'s syn::Expr, IntoIter: ExactSizeIterator>, wanted: impl ExactSizeIterator<Item = Wants>, span: Span) -> Result<Vec<Expr>> {
+    fn arguments(
+        &mut self,
+        sources: impl IntoIterator<Item = &'s syn::Expr, IntoIter: ExactSizeIterator>,
+        wanted: impl ExactSizeIterator<Item = Wants>,
+        span: Span,
+    ) -> Result<Vec<Expr>> {
         let sources = sources.into_iter();
         if sources.len() != wanted.len() {
             return Err(Error::rustcs(span, "this call has the wrong number of arguments"));
@@ -138,20 +162,39 @@ impl<'s> Infer<'_, 's> {
     pub(super) fn method_call(&mut self, call: &'s syn::ExprMethodCall) -> Result<Expr> {
         let (name, span) = (call.method.to_string(), call.method.span());
         let receiver = self.expr(&call.receiver)?;
+        if matches!(&*name, "any" | "all")
+            && matches!(*receiver.0, Kind::Local(_) | Kind::Field(..) | Kind::Deref(_) | Kind::Index(..))
+        {
+            return Err(Error::at(
+                &call.method,
+                format_args!("in a codelet, `{name}` cannot advance an iterator that is kept"),
+                "call it on a fresh one, or on a `clone()`",
+            ));
+        }
         let written = Ty::Var(receiver.1);
         let (receiver, ty) = (self.deref_all(receiver), self.peeled(&written));
         let (receiver, wanted, result) = match (&*name, &ty) {
-            ("clone", ty) if !matches!(ty, Ty::Of(Family::Slice, _)) => return Ok(self.node(Kind::Block(vec![receiver]), ty.clone(), span)),
+            ("clone", ty) if !matches!(ty, Ty::Of(Family::Slice, _)) => {
+                return Ok(self.node(Kind::Block(vec![receiver]), ty.clone(), span));
+            }
             ("into", Ty::Prim(_) | Ty::Var(_)) => (receiver, Vec::new(), self.fresh(Class::Any)),
-            ("into_iter", Ty::Array(item, _)) if !self.shallow(&written).is(Family::Ref) => (receiver, Vec::new(), Ty::Of(Family::Iter, item.clone())),
-            _ if let Some((params, result)) = self.numeric_signature(&ty, &name) => (receiver, params.into_iter().skip(1).map(Wants::Value).collect(), result),
+            ("into_iter", Ty::Array(item, _)) if !self.shallow(&written).is(Family::Ref) => {
+                (receiver, Vec::new(), Ty::Of(Family::Iter, item.clone()))
+            }
+            _ if let Some((params, result)) = self.numeric_signature(&ty, &name) => {
+                (receiver, params.into_iter().skip(1).map(Wants::Value).collect(), result)
+            }
             _ => {
-                let (wanted, result) = self.container_signature(&ty, &name).ok_or_else(|| unknown_method(&call.method, &self.show(&ty)))?;
+                let (wanted, result) = self
+                    .container_signature(&ty, &name)
+                    .ok_or_else(|| unknown_method(&call.method, &self.show(&ty)))?;
                 let in_place = matches!(ty, Ty::Array(..) | Ty::Of(Family::Slice, _));
                 (if in_place { self.borrow(receiver) } else { receiver }, wanted, result)
             }
         };
-        if let Some(list) = &call.turbofish && let ("sum" | "product", [total]) = (&*name, &types::types_in(list)[..]) {
+        if let Some(list) = &call.turbofish
+            && let ("sum" | "product", [total]) = (&*name, &types::types_in(list)[..])
+        {
             let total = self.parse_type(total)?;
             self.unify(&total, &result, span)?;
         }
@@ -165,11 +208,19 @@ impl<'s> Infer<'_, 's> {
         let slice = |item: &Ty| Ty::of(Family::Slice, item.clone()).reference();
         let (iter, range) = (|item| Ty::of(Family::Iter, item), || Ty::of(Family::Range, Ty::USIZE));
         let (params, result) = match (receiver, name) {
-            (Ty::Array(..) | Ty::Of(Family::Slice | Family::Range | Family::RangeInclusive | Family::Iter, _), "len") => (vec![], Ty::USIZE),
-            (Ty::Array(..) | Ty::Of(Family::Slice | Family::Range | Family::RangeInclusive, _), "is_empty") => (vec![], Ty::BOOL),
+            (
+                Ty::Array(..) | Ty::Of(Family::Slice | Family::Range | Family::RangeInclusive | Family::Iter, _),
+                "len",
+            ) => (vec![], Ty::USIZE),
+            (Ty::Array(..) | Ty::Of(Family::Slice | Family::Range | Family::RangeInclusive, _), "is_empty") => {
+                (vec![], Ty::BOOL)
+            }
             (Ty::Array(item, length), "map") => {
                 let mapped = self.fresh(Class::Any);
-                return Some((vec![Wants::Closure(vec![(**item).clone()], mapped.clone())], Ty::Array(Box::new(mapped), *length)));
+                return Some((
+                    vec![Wants::Closure(vec![(**item).clone()], mapped.clone())],
+                    Ty::Array(Box::new(mapped), *length),
+                ));
             }
             (Ty::Array(item, _) | Ty::Of(Family::Slice, item), _) => match name {
                 "iter" | "iter_mut" | "into_iter" => (vec![], iter((**item).clone().reference())),
@@ -179,18 +230,26 @@ impl<'s> Infer<'_, 's> {
                 "reverse" => (vec![], Ty::UNIT),
                 "copy_from_slice" => (vec![slice(item)], Ty::UNIT),
                 "split_at" | "split_at_mut" => (vec![Ty::USIZE], Ty::Tuple(vec![slice(item); 2])),
-                "windows" | "chunks" | "chunks_mut" | "chunks_exact" | "chunks_exact_mut" => (vec![Ty::USIZE], iter(slice(item))),
+                "windows" | "chunks" | "chunks_mut" | "chunks_exact" | "chunks_exact_mut" => {
+                    (vec![Ty::USIZE], iter(slice(item)))
+                }
                 _ => return None,
             },
-            (Ty::Of(Family::Matrix | Family::Csr, _), "rows" | "cols") | (Ty::Of(Family::Matrix, _), "ld") => (vec![], Ty::USIZE),
+            (Ty::Of(Family::Matrix | Family::Csr, _), "rows" | "cols") | (Ty::Of(Family::Matrix, _), "ld") => {
+                (vec![], Ty::USIZE)
+            }
             (Ty::Of(Family::Matrix | Family::Csr, _), "view" | "view_mut") => (vec![], receiver.clone()),
             (Ty::Of(Family::Matrix, item), "col" | "col_mut") => (vec![Ty::USIZE], slice(item)),
             (Ty::Of(Family::Matrix, _), "sub") => (vec![range(), range()], receiver.clone()),
             (Ty::Of(Family::Csr, _), "row_range") => (vec![Ty::USIZE], range()),
             (Ty::Of(Family::Csr, _), "columns") => (vec![], slice(&Ty::Prim(Prim::U32))),
             (Ty::Of(Family::Csr, item), "values") => (vec![], slice(item)),
-            (Ty::Of(Family::Range | Family::RangeInclusive, bound), "contains") => (vec![(**bound).clone().reference()], Ty::BOOL),
-            (Ty::Of(Family::Range | Family::RangeInclusive | Family::OpenRange | Family::Iter, item), _) => return self.iterator_signature((**item).clone(), name),
+            (Ty::Of(Family::Range | Family::RangeInclusive, bound), "contains") => {
+                (vec![(**bound).clone().reference()], Ty::BOOL)
+            }
+            (Ty::Of(Family::Range | Family::RangeInclusive | Family::OpenRange | Family::Iter, item), _) => {
+                return self.iterator_signature((**item).clone(), name);
+            }
             _ => return None,
         };
         Some((params.into_iter().map(Wants::Value).collect(), result))
@@ -206,7 +265,9 @@ impl<'s> Infer<'_, 's> {
             "zip" => (vec![Wants::Items(other.clone())], iter(Ty::Tuple(vec![item, other]))),
             "map" => (vec![Wants::Closure(vec![item], other.clone())], iter(other)),
             "filter" => (vec![Wants::Closure(vec![item.clone().reference()], Ty::BOOL)], iter(item)),
-            "fold" => (vec![Wants::Value(other.clone()), Wants::Closure(vec![other.clone(), item], other.clone())], other),
+            "fold" => {
+                (vec![Wants::Value(other.clone()), Wants::Closure(vec![other.clone(), item], other.clone())], other)
+            }
             "for_each" => (vec![Wants::Closure(vec![item], Ty::UNIT)], Ty::UNIT),
             "any" | "all" => (vec![Wants::Closure(vec![item], Ty::BOOL)], Ty::BOOL),
             "sum" | "product" => (vec![], self.peeled(&item)),
@@ -218,9 +279,16 @@ impl<'s> Infer<'_, 's> {
     /// What a `for` loop over `items` yields.
     pub(super) fn item_type(&mut self, items: &Expr) -> Result<Ty> {
         match (self.ty(items), self.peeled(&Ty::Var(items.1))) {
-            (Ty::Of(Family::Range | Family::RangeInclusive | Family::OpenRange | Family::Iter, item) | Ty::Array(item, _), _) => Ok(*item),
+            (
+                Ty::Of(Family::Range | Family::RangeInclusive | Family::OpenRange | Family::Iter, item)
+                | Ty::Array(item, _),
+                _,
+            ) => Ok(*item),
             (_, Ty::Array(item, _) | Ty::Of(Family::Slice, item)) => Ok(item.reference()),
-            (ty, _) => Err(Error::rustcs(items.2.span(), format_args!("the codelet compiler cannot iterate over `{}`", self.show(&ty)))),
+            (ty, _) => Err(Error::rustcs(
+                items.2.span(),
+                format_args!("the codelet compiler cannot iterate over `{}`", self.show(&ty)),
+            )),
         }
     }
 
@@ -230,8 +298,13 @@ impl<'s> Infer<'_, 's> {
         match bare(source) {
             syn::Expr::Closure(closure) => self.closure(closure, expected),
             function => {
-                let names: Vec<_> = (0..params.len()).map(|k| quote::format_ident!("__{k}", span = function.span())).collect();
-                let syn::Expr::Closure(closure) = &*self.cx.arena.alloc(syn::parse_quote!(|#(#names),*| #function(#(#names),*))) else { unreachable!("a closure parses as one") };
+                let names: Vec<_> =
+                    (0..params.len()).map(|k| quote::format_ident!("__{k}", span = function.span())).collect();
+                let syn::Expr::Closure(closure) =
+                    &*self.cx.arena.alloc(syn::parse_quote!(|#(#names),*| #function(#(#names),*)))
+                else {
+                    unreachable!("a closure parses as one")
+                };
                 self.unobserved(|this| this.closure(closure, expected))
             }
         }
@@ -241,7 +314,9 @@ impl<'s> Infer<'_, 's> {
         if let Some(keyword) = &source.capture {
             return Err(Error::at(keyword, "a `move` closure is not part of the codelet language", "remove `move`"));
         }
-        let (mut params, result) = expected.unwrap_or_else(|| (source.inputs.iter().map(|_| self.fresh(Class::Any)).collect(), self.fresh(Class::Any)));
+        let (mut params, result) = expected.unwrap_or_else(|| {
+            (source.inputs.iter().map(|_| self.fresh(Class::Any)).collect(), self.fresh(Class::Any))
+        });
         if params.len() != source.inputs.len() {
             return Err(Error::rustcs(source.span(), "this closure has the wrong number of parameters"));
         } else if let syn::ReturnType::Type(_, written) = &source.output {
@@ -249,7 +324,12 @@ impl<'s> Infer<'_, 's> {
             self.unify(&written, &result, source.span())?;
         }
         let (patterns, body) = self.scoped(|this| -> Result<_> {
-            let patterns = source.inputs.iter().zip(&params).map(|(pattern, ty)| this.pattern(pattern, ty)).collect::<Result<_>>()?;
+            let patterns = source
+                .inputs
+                .iter()
+                .zip(&params)
+                .map(|(pattern, ty)| this.pattern(pattern, ty))
+                .collect::<Result<_>>()?;
             Ok((patterns, this.returning(&result, |this| this.expr(&source.body))?))
         })?;
         let loc = body.2;

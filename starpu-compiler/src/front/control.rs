@@ -14,15 +14,26 @@ impl<'s> Infer<'_, 's> {
     pub(super) fn control(&mut self, source: &'s syn::Expr) -> Option<Result<Expr>> {
         use syn::Expr as E;
         Some(match source {
-            E::Block(syn::ExprBlock { label: None, block, .. }) | E::Const(syn::ExprConst { block, .. }) => self.block(block),
+            E::Block(syn::ExprBlock { label: None, block, .. }) | E::Const(syn::ExprConst { block, .. }) => {
+                self.block(block)
+            }
             E::Block(labelled) => self.labelled_block(labelled),
-            E::Unsafe(block) if let [syn::Stmt::Expr(E::ForLoop(only), _)] = &block.block.stmts[..] && parallel_call(&only.expr).is_some() => self.for_loop(only),
+            E::Unsafe(block)
+                if let [syn::Stmt::Expr(E::ForLoop(only), _)] = &block.block.stmts[..]
+                    && parallel_call(&only.expr).is_some() =>
+            {
+                self.for_loop(only)
+            }
             E::If(branch) => self.branch(branch),
             E::Match(choice) => self.choice(choice),
             E::Loop(endless) => self.repeat_while(&endless.label, None, &endless.body, endless.loop_token.span.into()),
-            E::While(repeat) => self.repeat_while(&repeat.label, Some(&repeat.cond), &repeat.body, repeat.while_token.span.into()),
+            E::While(repeat) => {
+                self.repeat_while(&repeat.label, Some(&repeat.cond), &repeat.body, repeat.while_token.span.into())
+            }
             E::ForLoop(each) => self.for_loop(each),
-            E::Break(jump) => self.target(&jump.label, source).and_then(|at| self.leave(at, jump.expr.as_deref(), source)),
+            E::Break(jump) => {
+                self.target(&jump.label, source).and_then(|at| self.leave(at, jump.expr.as_deref(), source))
+            }
             E::Return(jump) => self.leave(0, jump.expr.as_deref(), source),
             E::Continue(jump) => self.target(&jump.label, source).and_then(|at| {
                 self.stay_in_parallel_loop(at + 1, source)?;
@@ -65,9 +76,11 @@ impl<'s> Infer<'_, 's> {
         match stmt {
             syn::Stmt::Expr(expr, semicolon) => Ok((self.expr(expr)?, semicolon.is_none())),
             syn::Stmt::Macro(call) => Ok((self.macro_call(&call.mac)?, call.semi_token.is_none())),
-            syn::Stmt::Item(item) => {
-                Err(Error::at(item, "only `fn` and `const` items can stand inside a codelet", "move it out; a type then needs `#[device]`"))
-            }
+            syn::Stmt::Item(item) => Err(Error::at(
+                item,
+                "only `fn` and `const` items can stand inside a codelet",
+                "move it out; a type then needs `#[device]`",
+            )),
             syn::Stmt::Local(local) => {
                 if let Some((token, _)) = local.init.as_ref().and_then(|init| init.diverge.as_ref()) {
                     return Err(Error::at(token, "`let .. else` is not part of the codelet language", "use `match`"));
@@ -142,12 +155,19 @@ impl<'s> Infer<'_, 's> {
         Ok(self.node(Kind::Match(subject, arms), ty, source.match_token.span))
     }
 
-    fn repeat_while(&mut self, name: &Option<syn::Label>, condition: Option<&'s syn::Expr>, body: &'s syn::Block, loc: Loc) -> Result<Expr> {
+    fn repeat_while(
+        &mut self,
+        name: &Option<syn::Label>,
+        condition: Option<&'s syn::Expr>,
+        body: &'s syn::Block,
+        loc: Loc,
+    ) -> Result<Expr> {
         let (body, label) = self.under_label(name, (true, false), |this, id| {
             let Some(condition) = condition else { return this.block(body) };
             let condition = this.expr_as(condition, &Ty::BOOL)?;
             let (nothing, otherwise) = (this.unit(loc), this.unit(loc));
-            let (stop, leave) = (this.node(Kind::Not(condition), Ty::BOOL, loc), this.node(Kind::Break(id, nothing), Ty::Never, loc));
+            let (stop, leave) =
+                (this.node(Kind::Not(condition), Ty::BOOL, loc), this.node(Kind::Break(id, nothing), Ty::Never, loc));
             let steps = vec![this.node(Kind::If(stop, leave, otherwise), Ty::UNIT, loc), this.block(body)?];
             Ok(this.node(Kind::Block(steps), Ty::UNIT, loc))
         })?;
@@ -156,7 +176,8 @@ impl<'s> Infer<'_, 's> {
     }
 
     fn for_loop(&mut self, source: &'s syn::ExprForLoop) -> Result<Expr> {
-        let parallel = parallel_call(&source.expr).filter(|(_, call)| !matches!(&*call.func, syn::Expr::Path(f) if self.local(&f.path).is_some()));
+        let parallel = parallel_call(&source.expr)
+            .filter(|(_, call)| !matches!(&*call.func, syn::Expr::Path(f) if self.local(&f.path).is_some()));
         let (mut axes, mut items) = (Vec::new(), Vec::new());
         let sources: Vec<&syn::Expr> = match parallel.map(|(_, call)| call.args.first().map(bare)) {
             None => vec![&source.expr],
@@ -166,7 +187,11 @@ impl<'s> Infer<'_, 's> {
         for axis in sources {
             let axis = self.expr(axis)?;
             if let (Some(_), Ty::Tuple(_)) = (parallel, self.ty(&axis)) {
-                return Err(Error::new(axis.2.span(), "a parallel loop takes one range, or a tuple of two or three", "write the ranges inside the call"));
+                return Err(Error::new(
+                    axis.2.span(),
+                    "a parallel loop takes one range, or a tuple of two or three",
+                    "write the ranges inside the call",
+                ));
             }
             items.push(self.item_type(&axis)?);
             axes.push(axis);
@@ -217,7 +242,9 @@ impl<'s> Infer<'_, 's> {
 fn parallel_call(source: &syn::Expr) -> Option<(Parallelism, &syn::ExprCall)> {
     match bare(source) {
         syn::Expr::Unsafe(block) if let [syn::Stmt::Expr(only, None)] = &block.block.stmts[..] => parallel_call(only),
-        syn::Expr::Call(call) if let syn::Expr::Path(function) = &*call.func => Some((names::parallelism(&last_name(&function.path))?, call)),
+        syn::Expr::Call(call) if let syn::Expr::Path(function) = &*call.func => {
+            Some((names::parallelism(&last_name(&function.path))?, call))
+        }
         _ => None,
     }
 }

@@ -47,7 +47,9 @@ fn unsupported(expr: &syn::Expr) -> Error {
     let (what, help) = match expr {
         syn::Expr::Try(_) => ("`?`", "fail the task with `assert!`"),
         syn::Expr::Let(_) => ("`if let` or `while let`", "use `match`, or `matches!`"),
-        syn::Expr::Unsafe(_) => ("`unsafe`, except round `parallel_unchecked`,", "index with `[..]`: checks that are proved cost nothing"),
+        syn::Expr::Unsafe(_) => {
+            ("`unsafe`, except round `parallel_unchecked`,", "index with `[..]`: checks that are proved cost nothing")
+        }
         syn::Expr::Async(_) | syn::Expr::Await(_) => ("`async`", "submit tasks, which run asynchronously"),
         syn::Expr::RawAddr(_) => ("a raw pointer", "use a reference or an index"),
         _ => ("this expression", "see the language reference for what is"),
@@ -106,15 +108,23 @@ impl<'s> Infer<'_, 's> {
         let mut typed = |suffix: &str, class| match Prim::named(suffix) {
             Some(prim) => Ok(Ty::Prim(prim)),
             None if suffix.is_empty() => Ok(self.fresh(class)),
-            None => Err(Error::at(literal, format_args!("`{suffix}` is not part of the codelet language"), "use a type of up to 64 bits")),
+            None => Err(Error::at(
+                literal,
+                format_args!("`{suffix}` is not part of the codelet language"),
+                "use a type of up to 64 bits",
+            )),
         };
         let (kind, ty) = match literal {
-            syn::Lit::Int(int) if int.suffix().starts_with('f') => (Kind::Float(int.base10_digits().into()), typed(int.suffix(), Class::Float)?),
+            syn::Lit::Int(int) if int.suffix().starts_with('f') => {
+                (Kind::Float(int.base10_digits().into()), typed(int.suffix(), Class::Float)?)
+            }
             syn::Lit::Int(int) => (Kind::Int(int.base10_parse()?), typed(int.suffix(), Class::Int)?),
             syn::Lit::Float(float) => (Kind::Float(float.base10_digits().into()), typed(float.suffix(), Class::Float)?),
             syn::Lit::Bool(truth) => (Kind::Int(truth.value.into()), Ty::BOOL),
             syn::Lit::Byte(byte) => (Kind::Int(byte.value().into()), Ty::Prim(Prim::U8)),
-            _ => return Err(Error::at(literal, "text is not part of the codelet language", "use bytes, such as `b'a'`")),
+            _ => {
+                return Err(Error::at(literal, "text is not part of the codelet language", "use bytes, such as `b'a'`"));
+            }
         };
         Ok(self.node(kind, ty, literal.span()))
     }
@@ -155,7 +165,8 @@ impl<'s> Infer<'_, 's> {
     }
 
     fn binary(&mut self, source: &'s syn::ExprBinary) -> Result<Expr> {
-        let (op, assigns, span) = binary(&source.op).ok_or_else(|| Error::at(&source.op, "unknown operator", "use another"))?;
+        let (op, assigns, span) =
+            binary(&source.op).ok_or_else(|| Error::at(&source.op, "unknown operator", "use another"))?;
         let (left, right) = (self.expr(&source.left)?, self.expr(&source.right)?);
         if !assigns {
             return self.operation(op, left, right, span);
@@ -179,10 +190,13 @@ impl<'s> Infer<'_, 's> {
         let (a, b, span) = (self.ty(left), self.ty(right), right.2.span());
         match (op, &a, &b) {
             (Shl | Shr, ..) => Ok(a),
-            (Rem, Ty::Of(Family::Complex, _), _) | (Rem, _, Ty::Of(Family::Complex, _)) => {
-                Err(Error::new(span, "the remainder of complex numbers is not part of the codelet language", "compute it from the parts"))
-            }
-            (Add | Sub | Mul | Div, complex @ Ty::Of(Family::Complex, part), real) | (Add | Sub | Mul | Div, real, complex @ Ty::Of(Family::Complex, part))
+            (Rem, Ty::Of(Family::Complex, _), _) | (Rem, _, Ty::Of(Family::Complex, _)) => Err(Error::new(
+                span,
+                "the remainder of complex numbers is not part of the codelet language",
+                "compute it from the parts",
+            )),
+            (Add | Sub | Mul | Div, complex @ Ty::Of(Family::Complex, part), real)
+            | (Add | Sub | Mul | Div, real, complex @ Ty::Of(Family::Complex, part))
                 if self.class(real) == Some(Class::Float) =>
             {
                 self.unify(part, real, span).map(|()| complex.clone())
@@ -220,7 +234,11 @@ impl<'s> Infer<'_, 's> {
         let value = match cast_literal(&source.expr) {
             Some(_) => {
                 let value = self.unobserved(|this| this.expr(&source.expr))?;
-                if matches!(self.ty(&value), Ty::Var(_)) && self.class(&Ty::Var(value.1)) == self.class(&to) { self.coerce(value, &to)? } else { value }
+                if matches!(self.ty(&value), Ty::Var(_)) && self.class(&Ty::Var(value.1)) == self.class(&to) {
+                    self.coerce(value, &to)?
+                } else {
+                    value
+                }
             }
             None => self.expr(&source.expr)?,
         };
@@ -245,7 +263,8 @@ impl<'s> Infer<'_, 's> {
             syn::Member::Unnamed(index) => (index.index.to_string(), index.span),
         };
         let found = self.fields(ty).into_iter().enumerate().find(|(_, field)| field.0 == name);
-        let missing = || Error::rustcs(span, format_args!("the codelet compiler finds no field `{name}` in `{}`", self.show(ty)));
+        let missing =
+            || Error::rustcs(span, format_args!("the codelet compiler finds no field `{name}` in `{}`", self.show(ty)));
         found.map(|(k, (_, ty))| (k, ty, span)).ok_or_else(missing)
     }
 
@@ -260,9 +279,16 @@ impl<'s> Infer<'_, 's> {
         let (index, loc) = (self.expr(&source.index)?, base.2);
         let (expected, ty) = match (self.ty(&base), self.ty(&index)) {
             (Ty::Of(Family::Matrix, item), _) => (Ty::Tuple(vec![Ty::USIZE; 2]), *item),
-            (Ty::Array(item, _) | Ty::Of(Family::Slice, item), Ty::Of(range, _)) => (Ty::of(range, Ty::USIZE), Ty::Of(Family::Slice, item)),
+            (Ty::Array(item, _) | Ty::Of(Family::Slice, item), Ty::Of(range, _)) => {
+                (Ty::of(range, Ty::USIZE), Ty::Of(Family::Slice, item))
+            }
             (Ty::Array(item, _) | Ty::Of(Family::Slice, item), _) => (Ty::USIZE, *item),
-            (other, _) => return Err(Error::rustcs(loc.span(), format_args!("the codelet compiler cannot index `{}`", self.show(&other)))),
+            (other, _) => {
+                return Err(Error::rustcs(
+                    loc.span(),
+                    format_args!("the codelet compiler cannot index `{}`", self.show(&other)),
+                ));
+            }
         };
         let index = self.coerce(index, &expected)?;
         Ok(self.node(Kind::Index(base, index), ty, loc))
@@ -272,7 +298,11 @@ impl<'s> Infer<'_, 's> {
         self.node(Kind::Fields(fields.into_iter().enumerate().collect(), None), ty, loc)
     }
 
-    fn tuple(&mut self, source: &'s syn::ExprTuple, each: fn(&mut Self, &'s syn::Expr) -> Result<Expr>) -> Result<Expr> {
+    fn tuple(
+        &mut self,
+        source: &'s syn::ExprTuple,
+        each: fn(&mut Self, &'s syn::Expr) -> Result<Expr>,
+    ) -> Result<Expr> {
         let items = source.elems.iter().map(|item| each(self, item)).collect::<Result<Vec<_>>>()?;
         let ty = Ty::Tuple(items.iter().map(|item| Ty::Var(item.1)).collect());
         Ok(self.aggregate(items, ty, source.paren_token.span.join()))
@@ -312,17 +342,22 @@ impl<'s> Infer<'_, 's> {
 
     fn range(&mut self, source: &'s syn::ExprRange) -> Result<Expr> {
         let bound = self.fresh(Class::Any);
-        let mut end_of = |end: &'s Option<Box<syn::Expr>>| end.as_ref().map(|end| self.expr_as(end, &bound)).transpose();
+        let mut end_of =
+            |end: &'s Option<Box<syn::Expr>>| end.as_ref().map(|end| self.expr_as(end, &bound)).transpose();
         let (start, end) = (end_of(&source.start)?, end_of(&source.end)?);
         let (inclusive, span) = match source.limits {
             syn::RangeLimits::HalfOpen(dots) => (false, dots.spans[0]),
             syn::RangeLimits::Closed(dots) => (true, dots.spans[0]),
         };
         Ok(match (start, end) {
-            (Some(start), Some(end)) => {
-                self.aggregate(vec![start, end], Ty::of(if inclusive { Family::RangeInclusive } else { Family::Range }, bound), span)
+            (Some(start), Some(end)) => self.aggregate(
+                vec![start, end],
+                Ty::of(if inclusive { Family::RangeInclusive } else { Family::Range }, bound),
+                span,
+            ),
+            (start, end) => {
+                self.node(Kind::OpenRange { start, end, inclusive }, Ty::of(Family::OpenRange, bound), span)
             }
-            (start, end) => self.node(Kind::OpenRange { start, end, inclusive }, Ty::of(Family::OpenRange, bound), span),
         })
     }
 }

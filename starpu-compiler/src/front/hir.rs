@@ -102,10 +102,20 @@ pub enum Item {
     Function(Function),
     /// A function of no parameters.
     Const(Function),
-    Struct { name: String, fields: Vec<(String, Ty)> },
-    Enum { name: String, repr: Prim, variants: Vec<(String, i128)> },
+    Struct {
+        name: String,
+        fields: Vec<(String, Ty)>,
+    },
+    Enum {
+        name: String,
+        repr: Prim,
+        variants: Vec<(String, i128)>,
+    },
     /// A codelet, as its callers know it.
-    Codelet { signature: Signature, targets: [bool; 4] },
+    Codelet {
+        signature: Signature,
+        targets: [bool; 4],
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -192,7 +202,11 @@ pub enum Kind {
     Index(Expr, Expr),
     /// A tuple, a struct, a complex number or a range: fields in the order of evaluation, and a base for the rest.
     Fields(Vec<(usize, Expr)>, Option<Expr>),
-    OpenRange { start: Option<Expr>, end: Option<Expr>, inclusive: bool },
+    OpenRange {
+        start: Option<Expr>,
+        end: Option<Expr>,
+        inclusive: bool,
+    },
     Array(Vec<Expr>),
     Repeat(Expr, u64),
     Assign(Expr, Option<Binary>, Expr),
@@ -206,7 +220,13 @@ pub enum Kind {
     Match(Expr, Vec<(Pat, Option<Expr>, Expr)>),
     Loop(LabelId, Expr),
     For(LabelId, Pat, Expr, Expr),
-    Parallel { kind: Parallelism, label: LabelId, pattern: Pat, axes: Vec<Expr>, body: Expr },
+    Parallel {
+        kind: Parallelism,
+        label: LabelId,
+        pattern: Pat,
+        axes: Vec<Expr>,
+        body: Expr,
+    },
     Break(LabelId, Expr),
     Continue(LabelId),
     /// A `#[device]` function or a codelet, with its generic arguments.
@@ -216,7 +236,11 @@ pub enum Kind {
     Closure(Vec<Pat>, Expr),
     CallClosure(Expr, Vec<Expr>),
     /// Fails unless the condition holds. The message has a value between each two pieces.
-    Assert { condition: Expr, pieces: Vec<String>, values: Vec<Expr> },
+    Assert {
+        condition: Expr,
+        pieces: Vec<String>,
+        values: Vec<Expr>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

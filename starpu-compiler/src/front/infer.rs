@@ -53,7 +53,19 @@ pub(super) struct Infer<'c, 's> {
 impl<'c, 's> Infer<'c, 's> {
     pub fn new(cx: &'c mut Context<'s>) -> Self {
         let (bounds, type_names, table, locals, scope, labels, observed) = Default::default();
-        Self { cx, bounds, type_names, table, locals, scope, labels, label_count: 0, observed, observing: true, loose: false }
+        Self {
+            cx,
+            bounds,
+            type_names,
+            table,
+            locals,
+            scope,
+            labels,
+            label_count: 0,
+            observed,
+            observing: true,
+            loose: false,
+        }
     }
 
     pub fn fresh(&mut self, class: Class) -> Ty {
@@ -80,7 +92,9 @@ impl<'c, 's> Infer<'c, 's> {
     /// The type with its outermost variables replaced.
     pub fn shallow(&self, ty: &Ty) -> Ty {
         let mut ty = ty;
-        while let Ty::Var(id) = ty && let Entry::Is(known) = &self.table[*id] {
+        while let Ty::Var(id) = ty
+            && let Entry::Is(known) = &self.table[*id]
+        {
             ty = known;
         }
         ty.clone()
@@ -113,7 +127,13 @@ impl<'c, 's> Infer<'c, 's> {
             Ty::Prim(prim) if prim.is_int() => Some(Class::Int),
             Ty::Prim(prim) if prim.is_float() => Some(Class::Float),
             Ty::Param(k) if self.bounds[k] == Bound::Real => Some(Class::Float),
-            Ty::Var(id) => if let Entry::Open(class) = self.table[id] { Some(class) } else { None },
+            Ty::Var(id) => {
+                if let Entry::Open(class) = self.table[id] {
+                    Some(class)
+                } else {
+                    None
+                }
+            }
             _ => None,
         }
     }
@@ -146,14 +166,18 @@ impl<'c, 's> Infer<'c, 's> {
         match (self.shallow(a), self.shallow(b)) {
             (Ty::Never, _) | (_, Ty::Never) => true,
             (a, b) if a == b => true,
-            (Ty::Var(id), other) | (other, Ty::Var(id)) if self.class(&Ty::Var(id)) == Some(Class::Any) => self.bind(id, other),
+            (Ty::Var(id), other) | (other, Ty::Var(id)) if self.class(&Ty::Var(id)) == Some(Class::Any) => {
+                self.bind(id, other)
+            }
             (Ty::Var(id), other) | (other, Ty::Var(id)) => {
                 !matches!(other, Ty::Param(_)) && self.class(&Ty::Var(id)) == self.class(&other) && self.bind(id, other)
             }
             (Ty::Tuple(a), Ty::Tuple(b)) => a.len() == b.len() && a.iter().zip(&b).all(|(a, b)| self.merge(a, b)),
             (Ty::Array(a, m), Ty::Array(b, n)) => m == n && self.merge(&a, &b),
             // Behind a reference an array is as good as a slice, and both are lowered alike.
-            (Ty::Array(a, _), Ty::Of(Family::Slice, b)) | (Ty::Of(Family::Slice, a), Ty::Array(b, _)) => self.merge(&a, &b),
+            (Ty::Array(a, _), Ty::Of(Family::Slice, b)) | (Ty::Of(Family::Slice, a), Ty::Array(b, _)) => {
+                self.merge(&a, &b)
+            }
             (Ty::Of(f, a), Ty::Of(g, b)) => f == g && self.merge(&a, &b),
             _ => false,
         }
@@ -171,7 +195,10 @@ impl<'c, 's> Infer<'c, 's> {
         if self.merge(a, b) {
             return Ok(());
         }
-        Err(Error::rustcs(span, format_args!("the codelet compiler expected `{}`, found `{}`", self.show(a), self.show(b))))
+        Err(Error::rustcs(
+            span,
+            format_args!("the codelet compiler expected `{}`, found `{}`", self.show(a), self.show(b)),
+        ))
     }
 
     /// Gives `expr` the type `to`, dropping references that Rust would drop.
@@ -180,7 +207,9 @@ impl<'c, 's> Infer<'c, 's> {
             && !matches!(self.shallow(&wanted), Ty::Of(Family::Ref, _))
             && self.class(&wanted) != Some(Class::Any)
         {
-            while let Ty::Of(Family::Ref, inner) = self.ty(&expr) && self.shallow(&inner).is(Family::Ref) {
+            while let Ty::Of(Family::Ref, inner) = self.ty(&expr)
+                && self.shallow(&inner).is(Family::Ref)
+            {
                 let loc = expr.2;
                 expr = self.node(Kind::Deref(expr), *inner, loc);
             }
@@ -192,12 +221,16 @@ impl<'c, 's> Infer<'c, 's> {
     pub fn show(&self, ty: &Ty) -> String {
         match self.shallow(ty) {
             Ty::Prim(prim) => prim.name().into(),
-            Ty::Param(_) => self.type_names.iter().find(|named| *named.1 == self.shallow(ty)).map_or("T".into(), |n| n.0.clone()),
+            Ty::Param(_) => {
+                self.type_names.iter().find(|named| *named.1 == self.shallow(ty)).map_or("T".into(), |n| n.0.clone())
+            }
             Ty::Var(_) if self.class(ty) == Some(Class::Int) => "{integer}".into(),
             Ty::Var(_) if self.class(ty) == Some(Class::Float) => "{float}".into(),
             Ty::Var(_) => "_".into(),
             Ty::Never => "!".into(),
-            Ty::Tuple(items) => format!("({})", items.iter().map(|item| self.show(item)).collect::<Vec<_>>().join(", ")),
+            Ty::Tuple(items) => {
+                format!("({})", items.iter().map(|item| self.show(item)).collect::<Vec<_>>().join(", "))
+            }
             Ty::Array(item, length) => format!("[{}; {length}]", self.show(&item)),
             Ty::Of(Family::Ref, item) => format!("&{}", self.show(&item)),
             Ty::Of(Family::Slice, item) => format!("[{}]", self.show(&item)),

@@ -53,15 +53,30 @@ pub fn generics(generics: &syn::Generics) -> Result<Vec<(String, Bound)>> {
         return Err(Error::at(param, "const generics are not part of the codelet language", "use a `const` item"));
     }
     let bound_of = |param: &syn::TypeParam| {
-        let clauses = generics.where_clause.iter().flat_map(|clause| &clause.predicates).filter_map(|predicate| match predicate {
-            syn::WherePredicate::Type(syn::PredicateType { bounded_ty: syn::Type::Path(ty), bounds, .. }) if ty.path.is_ident(&param.ident) => Some(bounds),
-            _ => None,
-        });
+        let clauses =
+            generics.where_clause.iter().flat_map(|clause| &clause.predicates).filter_map(
+                |predicate| match predicate {
+                    syn::WherePredicate::Type(syn::PredicateType {
+                        bounded_ty: syn::Type::Path(ty), bounds, ..
+                    }) if ty.path.is_ident(&param.ident) => Some(bounds),
+                    _ => None,
+                },
+            );
         let names: Vec<String> = (param.bounds.iter().chain(clauses.flatten()))
-            .filter_map(|bound| if let syn::TypeParamBound::Trait(bound) = bound { Some(last_name(&bound.path)) } else { None })
+            .filter_map(
+                |bound| if let syn::TypeParamBound::Trait(bound) = bound { Some(last_name(&bound.path)) } else { None },
+            )
             .collect();
-        let bound = [("Real", Bound::Real), ("Scalar", Bound::Scalar)].into_iter().find(|(name, _)| names.iter().any(|n| n == name));
-        let unbounded = || Error::at(param, "a type parameter must be `Real` or `Scalar`", format_args!("write `{}: Real`", param.ident));
+        let bound = [("Real", Bound::Real), ("Scalar", Bound::Scalar)]
+            .into_iter()
+            .find(|(name, _)| names.iter().any(|n| n == name));
+        let unbounded = || {
+            Error::at(
+                param,
+                "a type parameter must be `Real` or `Scalar`",
+                format_args!("write `{}: Real`", param.ident),
+            )
+        };
         Ok((param.ident.unraw().to_string(), bound.ok_or_else(unbounded)?.1))
     };
     generics.type_params().map(bound_of).collect()
@@ -151,7 +166,13 @@ impl<'s> Context<'s> {
         let mut infer = Infer::new(self);
         infer.observing = false;
         let function = infer.constant(String::new(), Ty::Prim(prim), value)?;
-        let unknown = || Error::at(value, "the codelet compiler cannot work this out as a constant", "use literals, `const` items and operators");
+        let unknown = || {
+            Error::at(
+                value,
+                "the codelet compiler cannot work this out as a constant",
+                "use literals, `const` items and operators",
+            )
+        };
         let leaves = crate::lower::constant_leaves(&self.library, &function)?;
         leaves.first().and_then(|(_, leaf)| leaf.as_int()).ok_or_else(unknown)
     }
@@ -159,7 +180,9 @@ impl<'s> Context<'s> {
     pub fn item(&mut self, item: &'s syn::Item) -> Result<Item> {
         let no_generics = |generics: &syn::Generics| match generics.params.is_empty() {
             true => Ok(()),
-            false => Err(Error::at(generics, "a `#[device]` type cannot be generic", "write one for each element type")),
+            false => {
+                Err(Error::at(generics, "a `#[device]` type cannot be generic", "write one for each element type"))
+            }
         };
         match item {
             syn::Item::Fn(item) => self.function(item).map(Item::Function),
@@ -190,10 +213,15 @@ impl<'s> Context<'s> {
                 let mut variants: Vec<(String, i128)> = Vec::new();
                 for variant in &item.variants {
                     if !variant.fields.is_empty() {
-                        return Err(Error::at(&variant.fields, "a `#[device]` enum cannot have fields", "pair it with a struct"));
+                        return Err(Error::at(
+                            &variant.fields,
+                            "a `#[device]` enum cannot have fields",
+                            "pair it with a struct",
+                        ));
                     }
                     let next = variants.last().map_or(0, |last| last.1 + 1);
-                    let value = variant.discriminant.as_ref().map_or(Ok(next), |(_, value)| self.evaluate(value, repr))?;
+                    let value =
+                        variant.discriminant.as_ref().map_or(Ok(next), |(_, value)| self.evaluate(value, repr))?;
                     variants.push((variant.ident.unraw().to_string(), value));
                 }
                 Ok(Item::Enum { name: item.ident.unraw().to_string(), repr, variants })
@@ -219,7 +247,9 @@ impl<'s> Context<'s> {
     pub fn is_plain_data(&self, ty: &Ty) -> bool {
         match ty {
             Ty::Array(item, _) => self.is_plain_data(item),
-            Ty::Named(key) => matches!(&*self.library[key], Item::Struct { fields, .. } if fields.iter().all(|f| self.is_plain_data(&f.1))),
+            Ty::Named(key) => {
+                matches!(&*self.library[key], Item::Struct { fields, .. } if fields.iter().all(|f| self.is_plain_data(&f.1)))
+            }
             _ => *ty != Ty::BOOL,
         }
     }

@@ -62,7 +62,9 @@ impl<'s> Infer<'_, 's> {
             "matches" => return self.unobserved(|this| this.expr(this.cx.arena.alloc(matches_as_match(call)?))),
             "assert" | "assert_eq" | "assert_ne" | "panic" | "unreachable" | "unimplemented" | "todo" => "",
             "vec" => "use a fixed array, or pass a `scratch(..)` buffer",
-            "print" | "println" | "eprint" | "eprintln" | "dbg" => "print from a closure task, or show values in an `assert!` message",
+            "print" | "println" | "eprint" | "eprintln" | "dbg" => {
+                "print from a closure task, or show values in an `assert!` message"
+            }
             _ => "a codelet has the assertion and panic macros, and `matches!`; use a `#[device]` function",
         };
         if !help.is_empty() {
@@ -70,7 +72,8 @@ impl<'s> Infer<'_, 's> {
         }
         let arguments = call.parse_body_with(Punctuated::<syn::Expr, syn::Token![,]>::parse_terminated)?;
         let arguments: &'s [syn::Expr] = self.cx.arena.alloc_extend(arguments);
-        let checked = self.unobserved(|this| this.assertion(name.strip_prefix("debug_").unwrap_or(&name), arguments, loc))?;
+        let checked =
+            self.unobserved(|this| this.assertion(name.strip_prefix("debug_").unwrap_or(&name), arguments, loc))?;
         // The oracle is a release build. The assertion was read all the same, since it may decide a type.
         Ok(if name.starts_with("debug_") { self.unit(loc) } else { checked })
     }
@@ -96,7 +99,9 @@ impl<'s> Infer<'_, 's> {
                 message.text(")");
                 (condition, rest)
             }
-            ("assert" | "assert_eq" | "assert_ne", _) => return Err(Error::rustcs(loc.span(), "this assertion has too few arguments")),
+            ("assert" | "assert_eq" | "assert_ne", _) => {
+                return Err(Error::rustcs(loc.span(), "this assertion has too few arguments"));
+            }
             (_, rest) => {
                 message.text(if name == "panic" { "panicked" } else { name });
                 (self.node(Kind::Int(0), Ty::BOOL, loc), rest)
@@ -122,7 +127,11 @@ impl<'s> Infer<'_, 's> {
 
     fn show_value(&mut self, message: &mut Message, value: Expr) -> Result<()> {
         if message.1.len() == MESSAGE_VALUES {
-            return Err(Error::new(value.2.span(), format_args!("a message shows at most {MESSAGE_VALUES} values"), "leave some out"));
+            return Err(Error::new(
+                value.2.span(),
+                format_args!("a message shows at most {MESSAGE_VALUES} values"),
+                "leave some out",
+            ));
         }
         message.1.push(self.deref_all(value));
         message.0.push(String::new());
@@ -132,7 +141,11 @@ impl<'s> Infer<'_, 's> {
     fn format(&mut self, message: &mut Message, arguments: &'s [syn::Expr]) -> Result<()> {
         let Some((format, arguments)) = arguments.split_first() else { return Ok(()) };
         let syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(format), .. }) = super::exprs::bare(format) else {
-            return Err(Error::at(format, "a message must be a string literal", "write it in quotes, with `{}` for each value"));
+            return Err(Error::at(
+                format,
+                "a message must be a string literal",
+                "write it in quotes, with `{}` for each value",
+            ));
         };
         let ((pieces, names), mut next) = (split_format(&format.value()), 0..);
         message.text(": ");

@@ -33,8 +33,16 @@ const NUMBER: &[Entry] = &[("min max", BINARY, "")];
 
 const INTEGER: &[Entry] = &[
     ("count_ones leading_zeros trailing_zeros", COUNT, ""),
-    ("pow wrapping_pow", SHIFT, "let (mut a, mut n, mut r) = (a, n, 1 as T); while n > 0 { if n & 1 == 1 { r *= a; } a *= a; n >>= 1; } r"),
-    ("clamp", "(a: T, min: T, max: T) -> T", "assert!(min <= max, \"`clamp` from {} to {}\", min, max); a.max(min).min(max)"),
+    (
+        "pow wrapping_pow",
+        SHIFT,
+        "let (mut a, mut n, mut r) = (a, n, 1 as T); while n > 0 { if n & 1 == 1 { r *= a; } a *= a; n >>= 1; } r",
+    ),
+    (
+        "clamp",
+        "(a: T, min: T, max: T) -> T",
+        "assert!(min <= max, \"`clamp` from {} to {}\", min, max); a.max(min).min(max)",
+    ),
     ("wrapping_add", BINARY, "a + b"),
     ("wrapping_sub", BINARY, "a - b"),
     ("wrapping_mul", BINARY, "a * b"),
@@ -46,13 +54,25 @@ const INTEGER: &[Entry] = &[
     ("count_zeros", COUNT, "(!a).count_ones()"),
     ("leading_ones", COUNT, "(!a).leading_zeros()"),
     ("trailing_ones", COUNT, "(!a).trailing_zeros()"),
-    ("swap_bytes", UNARY, "let mut r = 0u64; for k in 0..T::BITS / 8 { r = r << 8 | a as u64 >> (8 * k) & 255; } r as T"),
-    ("reverse_bits", UNARY, "let mut r = a.swap_bytes() as u64; r = r >> 4 & 0x0f0f0f0f0f0f0f0f | (r & 0x0f0f0f0f0f0f0f0f) << 4; \
-        r = r >> 2 & 0x3333333333333333 | (r & 0x3333333333333333) << 2; (r >> 1 & 0x5555555555555555 | (r & 0x5555555555555555) << 1) as T"),
+    (
+        "swap_bytes",
+        UNARY,
+        "let mut r = 0u64; for k in 0..T::BITS / 8 { r = r << 8 | a as u64 >> (8 * k) & 255; } r as T",
+    ),
+    (
+        "reverse_bits",
+        UNARY,
+        "let mut r = a.swap_bytes() as u64; r = r >> 4 & 0x0f0f0f0f0f0f0f0f | (r & 0x0f0f0f0f0f0f0f0f) << 4; \
+        r = r >> 2 & 0x3333333333333333 | (r & 0x3333333333333333) << 2; (r >> 1 & 0x5555555555555555 | (r & 0x5555555555555555) << 1) as T",
+    ),
     ("abs_diff", "(a: T, b: T) -> U", "if a < b { (b - a) as U } else { (a - b) as U }"),
     ("ilog2", COUNT, "assert!(a > 0, \"`ilog2` of {}\", a); T::BITS - 1 - a.leading_zeros()"),
-    ("isqrt", UNARY, "assert!(a >= 0, \"`isqrt` of {}\", a); let mut r = 0u64; \
-        for k in (0..T::BITS / 2).rev() { let t = r | 1 << k; if t * t <= a as u64 { r = t; } } r as T"),
+    (
+        "isqrt",
+        UNARY,
+        "assert!(a >= 0, \"`isqrt` of {}\", a); let mut r = 0u64; \
+        for k in (0..T::BITS / 2).rev() { let t = r | 1 << k; if t * t <= a as u64 { r = t; } } r as T",
+    ),
 ];
 
 const UNSIGNED: &[Entry] = &[
@@ -71,7 +91,11 @@ const UNSIGNED: &[Entry] = &[
     ("overflowing_sub", FLAGGED, "(a - b, a < b)"),
     ("overflowing_mul", FLAGGED, "(a * b, a != 0 && b > T::MAX / a)"),
     ("wrapping_add_signed", "(a: T, b: S) -> T", "a + b as T"),
-    ("saturating_add_signed", "(a: T, b: S) -> T", "if b < 0 { a.saturating_sub(b.unsigned_abs()) } else { a.saturating_add(b as T) }"),
+    (
+        "saturating_add_signed",
+        "(a: T, b: S) -> T",
+        "if b < 0 { a.saturating_sub(b.unsigned_abs()) } else { a.saturating_add(b as T) }",
+    ),
     ("cast_signed", "(a: T) -> S", "a as S"),
 ];
 
@@ -93,7 +117,11 @@ const SIGNED: &[Entry] = &[
     ("saturating_abs", UNARY, "if a == T::MIN { T::MAX } else { a.abs() }"),
     ("overflowing_add", FLAGGED, "(a + b, (a ^ (a + b)) & (b ^ (a + b)) < 0)"),
     ("overflowing_sub", FLAGGED, "(a - b, (a ^ b) & (a ^ (a - b)) < 0)"),
-    ("overflowing_mul", FLAGGED, "let (m, over) = a.unsigned_abs().overflowing_mul(b.unsigned_abs()); (a * b, over || m > T::MAX as U + (a ^ b < 0) as U)"),
+    (
+        "overflowing_mul",
+        FLAGGED,
+        "let (m, over) = a.unsigned_abs().overflowing_mul(b.unsigned_abs()); (a * b, over || m > T::MAX as U + (a ^ b < 0) as U)",
+    ),
 ];
 
 const FLOAT: &[Entry] = &[
@@ -102,9 +130,17 @@ const FLOAT: &[Entry] = &[
     ("copysign hypot atan2 powf", BINARY, ""),
     ("mul_add", "(a: T, b: T, c: T) -> T", ""),
     ("to_bits", "(a: T) -> U", ""),
-    ("powi", "(a: T, n: i32) -> T", "let (mut a, mut k, mut r) = (a, n.unsigned_abs(), 1 as T); \
-        while k > 0 { if k & 1 == 1 { r *= a; } a *= a; k >>= 1; } if n < 0 { 1.0 / r } else { r }"),
-    ("clamp", "(a: T, min: T, max: T) -> T", "assert!(min <= max, \"`clamp` from {} to {}\", min, max); if a < min { min } else if a > max { max } else { a }"),
+    (
+        "powi",
+        "(a: T, n: i32) -> T",
+        "let (mut a, mut k, mut r) = (a, n.unsigned_abs(), 1 as T); \
+        while k > 0 { if k & 1 == 1 { r *= a; } a *= a; k >>= 1; } if n < 0 { 1.0 / r } else { r }",
+    ),
+    (
+        "clamp",
+        "(a: T, min: T, max: T) -> T",
+        "assert!(min <= max, \"`clamp` from {} to {}\", min, max); if a < min { min } else if a > max { max } else { a }",
+    ),
     ("recip", UNARY, "1.0 / a"),
     ("fract", UNARY, "a - a.trunc()"),
     ("signum", UNARY, "if a != a { T::NAN } else { (1 as T).copysign(a) }"),
@@ -113,7 +149,11 @@ const FLOAT: &[Entry] = &[
     ("to_degrees", UNARY, "a * 57.2957795130823208767981548141051703"),
     ("to_radians", UNARY, "a * (3.14159265358979323846264338327950288 / 180.0)"),
     ("rem_euclid", BINARY, "let r = a % b; if r < 0.0 { r + b.abs() } else { r }"),
-    ("div_euclid", BINARY, "let q = (a / b).trunc(); if a % b < 0.0 { if b > 0.0 { q - 1.0 } else { q + 1.0 } } else { q }"),
+    (
+        "div_euclid",
+        BINARY,
+        "let q = (a / b).trunc(); if a % b < 0.0 { if b > 0.0 { q - 1.0 } else { q + 1.0 } } else { q }",
+    ),
     ("is_nan", TEST, "a != a"),
     ("is_finite", TEST, "a.abs() < T::INFINITY"),
     ("is_infinite", TEST, "a.abs() == T::INFINITY"),
@@ -172,7 +212,10 @@ fn aliases(ty: &Ty) -> Vec<(String, Ty)> {
     let mut names = vec![("T".to_owned(), ty.clone())];
     if let Ty::Prim(prim) = ty {
         let signed = Prim::ALL.into_iter().find(|signed| signed.is_signed() && signed.unsigned() == prim.unsigned());
-        names.extend([("U".to_owned(), Ty::Prim(prim.unsigned())), ("S".to_owned(), Ty::Prim(signed.expect("each size has one")))]);
+        names.extend([
+            ("U".to_owned(), Ty::Prim(prim.unsigned())),
+            ("S".to_owned(), Ty::Prim(signed.expect("each size has one"))),
+        ]);
     }
     names
 }
@@ -196,7 +239,8 @@ pub(super) fn signature(receiver: Receiver, name: &str, ty: &Ty) -> Option<(Vec<
 /// The body of a method for one type, unless it is an operation of the IR.
 pub fn instance(receiver: Receiver, name: &str, prim: Prim) -> Option<Result<Function>> {
     let (_, signature, body) = receiver.find(name).filter(|entry| !entry.2.is_empty())?;
-    let item: syn::ItemFn = syn::parse_str(&format!("fn {name}{signature} {{ {body} }}")).expect("the tables hold valid Rust");
+    let item: syn::ItemFn =
+        syn::parse_str(&format!("fn {name}{signature} {{ {body} }}")).expect("the tables hold valid Rust");
     let arena = Arena::new();
     let mut cx = Context::new(&arena);
     let mut infer = Infer::new(&mut cx);

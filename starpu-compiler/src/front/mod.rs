@@ -12,7 +12,7 @@ pub mod items;
 mod macros;
 pub mod methods;
 pub mod names;
-mod patterns;
 pub mod paths;
+mod patterns;
 pub mod types;
 pub mod witness;

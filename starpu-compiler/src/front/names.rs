@@ -26,7 +26,23 @@ pub fn float_constant(name: &str) -> Option<(f32, f64)> {
 
 /// Types of `std` that are outside the language, and that no `#[device]` would bring in.
 pub(super) fn is_foreign_type(name: &str) -> bool {
-    matches!(name, "Vec" | "String" | "Box" | "Option" | "Result" | "str" | "char" | "u128" | "i128" | "Self" | "Some" | "None" | "Ok" | "Err")
+    matches!(
+        name,
+        "Vec"
+            | "String"
+            | "Box"
+            | "Option"
+            | "Result"
+            | "str"
+            | "char"
+            | "u128"
+            | "i128"
+            | "Self"
+            | "Some"
+            | "None"
+            | "Ok"
+            | "Err"
+    )
 }
 
 /// The first `count` segments of a path, without generic arguments.
@@ -43,7 +59,9 @@ pub fn spelling(path: &syn::Path, count: usize) -> String {
 /// Whether a path in an expression names something of a type, such as `f32::MAX` or `Op::N`.
 pub(super) fn is_associated(path: &syn::Path) -> bool {
     let owner = path.segments.len().checked_sub(2).map(|at| path.segments[at].ident.to_string());
-    owner.is_some_and(|owner| owner.starts_with(char::is_uppercase) || is_foreign_type(&owner) || Prim::named(&owner).is_some())
+    owner.is_some_and(|owner| {
+        owner.starts_with(char::is_uppercase) || is_foreign_type(&owner) || Prim::named(&owner).is_some()
+    })
 }
 
 /// Whether a path is spelt as a variable is.
@@ -53,17 +71,26 @@ pub(super) fn is_variable(path: &syn::Path) -> bool {
 
 /// Whether a path leads into `std`, by its first segment.
 pub(super) fn is_std(path: &syn::Path) -> bool {
-    path.segments.len() > 1 && ["std", "core", "mem", "cmp", "consts", "array", "f32", "f64"].iter().any(|root| path.segments[0].ident == root)
+    path.segments.len() > 1
+        && ["std", "core", "mem", "cmp", "consts", "array", "f32", "f64"]
+            .iter()
+            .any(|root| path.segments[0].ident == root)
 }
 
 pub(super) fn parallelism(name: &str) -> Option<super::hir::Parallelism> {
     use super::hir::Parallelism::*;
-    [("parallel", Loop), ("parallel_unchecked", Unchecked), ("groups", Groups), ("lanes", Lanes)].into_iter().find(|kind| kind.0 == name).map(|kind| kind.1)
+    [("parallel", Loop), ("parallel_unchecked", Unchecked), ("groups", Groups), ("lanes", Lanes)]
+        .into_iter()
+        .find(|kind| kind.0 == name)
+        .map(|kind| kind.1)
 }
 
 /// Whether a pattern's lone name is a constant, as a capital letter says.
 pub(super) fn is_constant_pattern(pattern: &syn::PatIdent) -> bool {
-    pattern.by_ref.is_none() && pattern.mutability.is_none() && pattern.subpat.is_none() && pattern.ident.to_string().starts_with(char::is_uppercase)
+    pattern.by_ref.is_none()
+        && pattern.mutability.is_none()
+        && pattern.subpat.is_none()
+        && pattern.ident.to_string().starts_with(char::is_uppercase)
 }
 
 /// What a first look at an item finds.
@@ -87,12 +114,18 @@ impl Survey {
 
     pub fn refuse_cfg(&self) -> Result<()> {
         let help = "put it on the whole item, or on a `#[device]` constant";
-        self.cfg.as_ref().map_or(Ok(()), |cfg| Err(Error::at(cfg, "`cfg` cannot be used inside a codelet or a `#[device]` item", help)))
+        self.cfg.as_ref().map_or(Ok(()), |cfg| {
+            Err(Error::at(cfg, "`cfg` cannot be used inside a codelet or a `#[device]` item", help))
+        })
     }
 
     fn note(&mut self, path: &syn::Path, count: usize) {
         let (name, spelt) = (path.segments[count - 1].ident.unraw().to_string(), spelling(path, count));
-        let builtin = Prim::named(&name).is_some() || types::family(&name).is_some() || is_foreign_type(&name) || name == "Complex32" || name == "Complex64";
+        let builtin = Prim::named(&name).is_some()
+            || types::family(&name).is_some()
+            || is_foreign_type(&name)
+            || name == "Complex32"
+            || name == "Complex64";
         let known = self.paths.iter().any(|known| spelling(known, usize::MAX) == spelt);
         if !builtin && !known && !is_std(path) && !self.bound.contains(&spelt) {
             self.paths.push(prefix(path, count));
@@ -163,9 +196,13 @@ impl<'a> Visit<'a> for Survey {
 
     fn visit_pat(&mut self, pattern: &'a syn::Pat) {
         match pattern {
-            syn::Pat::Ident(name) if self.in_match_pattern && is_constant_pattern(name) => self.note_value(&name.ident.clone().into()),
+            syn::Pat::Ident(name) if self.in_match_pattern && is_constant_pattern(name) => {
+                self.note_value(&name.ident.clone().into())
+            }
             syn::Pat::Ident(name) => self.bound.push(name.ident.unraw().to_string()),
-            syn::Pat::Struct(syn::PatStruct { path, .. }) | syn::Pat::TupleStruct(syn::PatTupleStruct { path, .. }) => self.note_value(path),
+            syn::Pat::Struct(syn::PatStruct { path, .. }) | syn::Pat::TupleStruct(syn::PatTupleStruct { path, .. }) => {
+                self.note_value(path)
+            }
             _ => {}
         }
         visit::visit_pat(self, pattern);
@@ -219,11 +256,16 @@ impl<'a> Visit<'a> for Survey {
         if let Ok(matches) = macros::matches_as_match(call) {
             return self.visit_expr(&matches);
         }
-        for argument in call.parse_body_with(Punctuated::<syn::Expr, syn::Token![,]>::parse_terminated).into_iter().flatten() {
+        for argument in
+            call.parse_body_with(Punctuated::<syn::Expr, syn::Token![,]>::parse_terminated).into_iter().flatten()
+        {
             match &argument {
                 syn::Expr::Assign(named) => self.visit_expr(&named.right),
                 syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(format), .. }) => {
-                    let captured = macros::split_format(&format.value()).1.into_iter().filter(|name| name.starts_with(char::is_uppercase));
+                    let captured = macros::split_format(&format.value())
+                        .1
+                        .into_iter()
+                        .filter(|name| name.starts_with(char::is_uppercase));
                     captured.filter_map(|name| syn::parse_str(&name).ok()).for_each(|path| self.note_value(&path));
                 }
                 other => self.visit_expr(other),

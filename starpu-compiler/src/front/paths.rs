@@ -18,7 +18,9 @@ const FLOAT_CONSTANTS: [&str; 7] = ["MAX", "MIN", "EPSILON", "INFINITY", "NEG_IN
 pub fn not_device(path: &syn::Path) -> Error {
     let name = names::spelling(path, usize::MAX);
     let help = match &*name {
-        "swap" | "replace" => format!("add `#[device]` to its definition; for the one in `std`, write `std::mem::{name}`"),
+        "swap" | "replace" => {
+            format!("add `#[device]` to its definition; for the one in `std`, write `std::mem::{name}`")
+        }
         "min" | "max" => format!("add `#[device]` to its definition; for the one in `std`, write `a.{name}(b)`"),
         _ => "add `#[device]` to its definition".to_owned(),
     };
@@ -37,9 +39,11 @@ impl<'s> Infer<'_, 's> {
         let path = names::prefix(path, count);
         match self.cx.outer.get(&spelt) {
             Some(key) => Ok((*key, &self.cx.library[key])),
-            None if names::is_std(&path) || names::is_foreign_type(&spelt) => {
-                Err(Error::at(&path, format_args!("`{spelt}` is not part of the codelet language"), "write it out with loops and numbers"))
-            }
+            None if names::is_std(&path) || names::is_foreign_type(&spelt) => Err(Error::at(
+                &path,
+                format_args!("`{spelt}` is not part of the codelet language"),
+                "write it out with loops and numbers",
+            )),
             None => Err(not_device(&path)),
         }
     }
@@ -58,11 +62,19 @@ impl<'s> Infer<'_, 's> {
     pub(super) fn read_inner(&mut self, at: usize, used: &impl quote::ToTokens) -> Result<Key> {
         let inner = self.cx.inner[at].clone();
         if self.cx.reading.contains(&inner.key) {
-            return Err(Error::at(used, format_args!("`{}` uses itself, and a codelet cannot recurse", inner.name), "use a loop"));
+            return Err(Error::at(
+                used,
+                format_args!("`{}` uses itself, and a codelet cannot recurse", inner.name),
+                "use a loop",
+            ));
         } else if !self.cx.library.contains_key(&inner.key) {
             let hidden = self.cx.inner.split_off(inner.visible);
             self.cx.reading.push(inner.key);
-            let item = if self.cx.reading.len() > 16 { Err(Error::at(used, "inner items use each other more than 16 deep", "define each before its use")) } else { self.cx.item(inner.item) };
+            let item = if self.cx.reading.len() > 16 {
+                Err(Error::at(used, "inner items use each other more than 16 deep", "define each before its use"))
+            } else {
+                self.cx.item(inner.item)
+            };
             self.cx.reading.pop();
             self.cx.inner.extend(hidden);
             self.cx.library.insert(inner.key, Rc::new(item?));
@@ -79,7 +91,8 @@ impl<'s> Infer<'_, 's> {
             let owner = self.named_type(path, count - 1)?;
             return self.associated_constant(path, owner);
         }
-        let is_own = self.cx.outer.contains_key(&names::spelling(path, count)) || self.cx.inner.iter().any(|inner| inner.name == name);
+        let is_own = self.cx.outer.contains_key(&names::spelling(path, count))
+            || self.cx.inner.iter().any(|inner| inner.name == name);
         if !is_own && names::float_constant(&name).is_some() && (count == 1 || names::is_std(path)) {
             let prim = path.segments.iter().find_map(|segment| Prim::named(&segment.ident.to_string()));
             let ty = prim.map_or_else(|| self.fresh(Class::Float), Ty::Prim);
@@ -87,7 +100,10 @@ impl<'s> Infer<'_, 's> {
             return Ok(self.node(Kind::Builtin(name), ty, span));
         }
         if !is_own && names::is_variable(path) {
-            return Err(Error::rustcs(span, format_args!("`{name}` is not a variable here, and a constant's name is in capitals")));
+            return Err(Error::rustcs(
+                span,
+                format_args!("`{name}` is not a variable here, and a constant's name is in capitals"),
+            ));
         }
         let (key, item) = self.item(path)?;
         match &*item {
@@ -98,13 +114,16 @@ impl<'s> Infer<'_, 's> {
 
     fn associated_constant(&mut self, path: &syn::Path, owner: Ty) -> Result<Expr> {
         let (name, span) = (last_name(path), path.span());
-        if let Ty::Named(key) = owner && let Item::Enum { variants, .. } = &*self.cx.library[&key]
+        if let Ty::Named(key) = owner
+            && let Item::Enum { variants, .. } = &*self.cx.library[&key]
             && let Some(&(_, value)) = variants.iter().find(|variant| variant.0 == name)
         {
             return Ok(self.node(Kind::Int(value), owner, span));
         }
         let known = match (&owner, &*name) {
-            (Ty::Prim(prim), "BITS") if prim.is_int() => return Ok(self.node(Kind::Int(prim.bits().into()), Ty::Prim(Prim::U32), span)),
+            (Ty::Prim(prim), "BITS") if prim.is_int() => {
+                return Ok(self.node(Kind::Int(prim.bits().into()), Ty::Prim(Prim::U32), span));
+            }
             (Ty::Prim(prim), "MAX" | "MIN") if prim.is_int() => true,
             (Ty::Of(Family::Complex, _), "I") => true,
             (Ty::Param(_) | Ty::Of(Family::Complex, _) | Ty::Prim(Prim::F32 | Prim::F64), "ZERO" | "ONE") => true,

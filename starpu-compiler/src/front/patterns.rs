@@ -56,7 +56,11 @@ impl<'s> Infer<'_, 's> {
         if mode.refutable {
             self.cx.witness.bindings.push(source.ident.clone());
         }
-        let local = self.declare(source.ident.unraw().to_string(), mutable, if by_ref { ty.clone().reference() } else { ty.clone() });
+        let local = self.declare(
+            source.ident.unraw().to_string(),
+            mutable,
+            if by_ref { ty.clone().reference() } else { ty.clone() },
+        );
         Ok(Pat::Bind { local, by_ref, also })
     }
 
@@ -70,7 +74,8 @@ impl<'s> Infer<'_, 's> {
                 self.expr(self.cx.arena.alloc(syn::Expr::Path(path)))?
             }
             P::Range(range) => {
-                let mut end_of = |end: &'s Option<Box<syn::Expr>>| end.as_ref().map(|end| self.expr_as(end, ty)).transpose();
+                let mut end_of =
+                    |end: &'s Option<Box<syn::Expr>>| end.as_ref().map(|end| self.expr_as(end, ty)).transpose();
                 let inclusive = matches!(range.limits, syn::RangeLimits::Closed(_));
                 return Ok(Pat::Range { start: end_of(&range.start)?, end: end_of(&range.end)?, inclusive });
             }
@@ -78,7 +83,11 @@ impl<'s> Infer<'_, 's> {
                 let before = self.locals.len();
                 let cases = either.cases.iter().map(|case| self.pattern_in(case, ty, mode)).collect::<Result<_>>()?;
                 if self.locals.len() > before {
-                    return Err(Error::at(source, "a codelet cannot bind a name inside `|`", "bind round it, as in `x @ (1 | 2)`, or write two arms"));
+                    return Err(Error::at(
+                        source,
+                        "a codelet cannot bind a name inside `|`",
+                        "bind round it, as in `x @ (1 | 2)`, or write two arms",
+                    ));
                 }
                 return Ok(Pat::Or(cases));
             }
@@ -102,10 +111,24 @@ impl<'s> Infer<'_, 's> {
                 };
                 return named.fields.iter().map(field).collect::<Result<_>>().map(Pat::Fields);
             }
-            P::Slice(array) if let Ty::Array(item, length) = self.shallow(ty) && length == array.elems.len() as u64 => {
-                return array.elems.iter().map(|each| self.pattern_in(each, &item, mode)).collect::<Result<_>>().map(Pat::Elements);
+            P::Slice(array)
+                if let Ty::Array(item, length) = self.shallow(ty)
+                    && length == array.elems.len() as u64 =>
+            {
+                return array
+                    .elems
+                    .iter()
+                    .map(|each| self.pattern_in(each, &item, mode))
+                    .collect::<Result<_>>()
+                    .map(Pat::Elements);
             }
-            _ => return Err(Error::at(source, "this pattern is not part of the codelet language", "bind the whole value, and index it")),
+            _ => {
+                return Err(Error::at(
+                    source,
+                    "this pattern is not part of the codelet language",
+                    "bind the whole value, and index it",
+                ));
+            }
         };
         self.coerce(constant, ty).map(Pat::Equals)
     }
@@ -118,7 +141,8 @@ impl<'s> Infer<'_, 's> {
                 continue;
             }
             let k = at.wrapping_add(skipped);
-            let (_, field_ty) = fields.get(k).ok_or_else(|| Error::rustcs(item.span(), "this pattern does not fit its value"))?;
+            let (_, field_ty) =
+                fields.get(k).ok_or_else(|| Error::rustcs(item.span(), "this pattern does not fit its value"))?;
             patterns.push((k, self.pattern_in(item, field_ty, mode)?));
         }
         Ok(Pat::Fields(patterns))

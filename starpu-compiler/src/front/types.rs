@@ -43,12 +43,16 @@ impl<'s> Infer<'_, 's> {
         Ok(match ty {
             // A task takes this by value.
             syn::Type::Reference(reference) if self.loose && is_static(reference) => Ty::Var(0),
-            syn::Type::Paren(syn::TypeParen { elem, .. }) | syn::Type::Group(syn::TypeGroup { elem, .. }) => self.parse_type(elem)?,
+            syn::Type::Paren(syn::TypeParen { elem, .. }) | syn::Type::Group(syn::TypeGroup { elem, .. }) => {
+                self.parse_type(elem)?
+            }
             syn::Type::Infer(_) => self.fresh(Class::Any),
             syn::Type::Reference(reference) => self.parse_type(&reference.elem)?.reference(),
             syn::Type::Slice(slice) => Ty::of(Family::Slice, self.parse_type(&slice.elem)?),
             syn::Type::Array(array) => Ty::Array(Box::new(self.parse_type(&array.elem)?), self.length(&array.len)?),
-            syn::Type::Tuple(tuple) => Ty::Tuple(tuple.elems.iter().map(|item| self.parse_type(item)).collect::<Result<_>>()?),
+            syn::Type::Tuple(tuple) => {
+                Ty::Tuple(tuple.elems.iter().map(|item| self.parse_type(item)).collect::<Result<_>>()?)
+            }
             syn::Type::Path(path) if path.qself.is_none() => self.named_type(&path.path, path.path.segments.len())?,
             _ => return Err(unknown_type(ty)),
         })
@@ -66,15 +70,23 @@ impl<'s> Infer<'_, 's> {
             return Ok(ty.clone());
         } else if let Some(prim) = Prim::named(&name) {
             return Ok(Ty::Prim(prim));
-        } else if let Some(real) = [("Complex32", Prim::F32), ("Complex64", Prim::F64)].iter().find(|alias| alias.0 == name) {
+        } else if let Some(real) =
+            [("Complex32", Prim::F32), ("Complex64", Prim::F64)].iter().find(|alias| alias.0 == name)
+        {
             return Ok(Ty::of(Family::Complex, Ty::Prim(real.1)));
         } else if let Some(family) = family(&name) {
             let inner = match type_arguments(segment)[..] {
                 [inner] => self.parse_type(inner)?,
                 _ => self.fresh(Class::Any),
             };
-            if family == Family::Complex && !matches!(inner, Ty::Prim(Prim::F32 | Prim::F64) | Ty::Param(_) | Ty::Var(_)) {
-                return Err(Error::at(segment, "only complex numbers of floats are supported", "use `Complex<f32>` or `Complex<f64>`"));
+            if family == Family::Complex
+                && !matches!(inner, Ty::Prim(Prim::F32 | Prim::F64) | Ty::Param(_) | Ty::Var(_))
+            {
+                return Err(Error::at(
+                    segment,
+                    "only complex numbers of floats are supported",
+                    "use `Complex<f32>` or `Complex<f64>`",
+                ));
             }
             return Ok(Ty::of(family, inner));
         } else if names::is_foreign_type(&name) {

@@ -59,7 +59,9 @@ fn saw(value: &impl quote::ToTokens, description: &str) -> TokenStream {
 impl Witness {
     pub(super) fn observe(&mut self, source: *const syn::Expr, ty: &Ty, generics: &[String]) {
         // A reference to an array may have been taken for one to a slice.
-        if !ty.is(Family::Ref) && let Some(description) = describe(ty, generics) {
+        if !ty.is(Family::Ref)
+            && let Some(description) = describe(ty, generics)
+        {
             self.observations.insert(source, Observation::Type(description));
         }
     }
@@ -89,14 +91,18 @@ impl VisitMut for Witness {
         visit_mut::visit_expr_mut(self, expr);
         match observation {
             Some(Observation::Type(description)) => *expr = syn::Expr::Verbatim(saw(expr, &description)),
-            Some(Observation::Parallel) => *expr = syn::Expr::Verbatim(quote_spanned!(expr.span()=> ::starpu::__private::is_parallel(#expr))),
+            Some(Observation::Parallel) => {
+                *expr = syn::Expr::Verbatim(quote_spanned!(expr.span()=> ::starpu::__private::is_parallel(#expr)))
+            }
             None => {}
         }
     }
 
     fn visit_attribute_mut(&mut self, attribute: &mut syn::Attribute) {
         // The copy raises no lints, so it could not meet an expectation of one.
-        if let syn::Meta::List(list) = &mut attribute.meta && list.path.is_ident("expect") {
+        if let syn::Meta::List(list) = &mut attribute.meta
+            && list.path.is_ident("expect")
+        {
             list.path = syn::parse_quote!(allow);
         }
     }

@@ -176,7 +176,9 @@ impl Expr {
     }
 
     pub fn op(op: Op, ty: Prim, args: Vec<Self>) -> Self {
-        fold_constant(op, ty, &args).or_else(|| simplify(op, ty, &args)).unwrap_or_else(|| Self::new(ty, Node::Op(op, args)))
+        fold_constant(op, ty, &args)
+            .or_else(|| simplify(op, ty, &args))
+            .unwrap_or_else(|| Self::new(ty, Node::Op(op, args)))
     }
 
     pub fn binary(&self, op: Op, other: &Self) -> Self {
@@ -324,7 +326,9 @@ fn simplify(op: Op, ty: Prim, args: &[Expr]) -> Option<Expr> {
     Some(match (op, args) {
         (Op::Cast, [a]) if a.ty == ty => a.clone(),
         (Op::Not, [a]) if let Node::Op(Op::Not, inner) = &*a.node => inner[0].clone(),
-        (Op::Select, [condition, then, otherwise]) if condition.is_literal() => if condition.is(1) { then } else { otherwise }.clone(),
+        (Op::Select, [condition, then, otherwise]) if condition.is_literal() => {
+            if condition.is(1) { then } else { otherwise }.clone()
+        }
         (Op::Select, [_, then, otherwise]) if then == otherwise => then.clone(),
         (Op::Add | Op::Or | Op::Xor, [zero, a] | [a, zero]) if zero.is(0) => a.clone(),
         (Op::Sub, [a, zero]) if zero.is(0) => a.clone(),

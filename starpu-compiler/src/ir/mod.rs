@@ -16,8 +16,8 @@ use proc_macro2::Span;
 pub use expr::{Expr, Input, Node, Op, Thread};
 pub use walk::{assigned_vars, each_stmt, rewrite};
 
-pub use crate::front::hir::Parallelism;
 use crate::front::hir::Key;
+pub use crate::front::hir::Parallelism;
 use crate::prim::Prim;
 
 pub type VarId = usize;
@@ -263,7 +263,9 @@ impl Tables {
     pub fn leaf_count(&self, layout: &Layout) -> u64 {
         match layout {
             Layout::Scalar(_) => 1,
-            Layout::Struct(id) => self.structs[*id].fields.iter().fold(0, |sum, field| self.leaf_count(&field.1).saturating_add(sum)),
+            Layout::Struct(id) => {
+                self.structs[*id].fields.iter().fold(0, |sum, field| self.leaf_count(&field.1).saturating_add(sum))
+            }
             Layout::Array(item, length) => self.leaf_count(item).saturating_mul(*length),
         }
     }
@@ -272,8 +274,12 @@ impl Tables {
     pub fn offsets(&self, layout: &Layout, base: u64, into: &mut Vec<u64>) {
         match layout {
             Layout::Scalar(_) => into.push(base),
-            Layout::Struct(id) => self.structs[*id].fields.iter().for_each(|(_, field, offset)| self.offsets(field, base + offset, into)),
-            Layout::Array(item, length) => (0..*length).for_each(|k| self.offsets(item, base + k * self.measure(item).0, into)),
+            Layout::Struct(id) => {
+                self.structs[*id].fields.iter().for_each(|(_, field, offset)| self.offsets(field, base + offset, into))
+            }
+            Layout::Array(item, length) => {
+                (0..*length).for_each(|k| self.offsets(item, base + k * self.measure(item).0, into))
+            }
         }
     }
 
@@ -334,8 +340,11 @@ impl Parallel {
     pub fn group_size(&self) -> u64 {
         let mut size = 1;
         each_stmt(&self.body, &mut |stmt| {
-            if let Kind::Parallel(lanes) = &stmt.kind && !lanes.implicit {
-                let count = lanes.axes.iter().try_fold(1u64, |count, axis| Some(count.saturating_mul(axis.1.as_int()? as u64)));
+            if let Kind::Parallel(lanes) = &stmt.kind
+                && !lanes.implicit
+            {
+                let count =
+                    lanes.axes.iter().try_fold(1u64, |count, axis| Some(count.saturating_mul(axis.1.as_int()? as u64)));
                 size = size.max(count.unwrap_or(256).min(crate::limits::LANES));
             }
         });
@@ -368,7 +377,8 @@ impl Access {
 
     /// What tells one scalar from another in the same field: the row, any column, and the indices on the path.
     pub fn coordinates(&self) -> impl Iterator<Item = &Expr> {
-        let on_path = self.path.iter().filter_map(|step| if let Step::Index(index) = step { Some(index) } else { None });
+        let on_path =
+            self.path.iter().filter_map(|step| if let Step::Index(index) = step { Some(index) } else { None });
         [&self.row].into_iter().chain(self.column.as_ref().map(|column| &column.0)).chain(on_path)
     }
 
@@ -383,7 +393,8 @@ impl Access {
     }
 
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
-        let on_path = self.path.iter_mut().filter_map(|step| if let Step::Index(index) = step { Some(index) } else { None });
+        let on_path =
+            self.path.iter_mut().filter_map(|step| if let Step::Index(index) = step { Some(index) } else { None });
         [&mut self.row].into_iter().chain(self.column.iter_mut().flat_map(|(column, ld)| [column, ld])).chain(on_path)
     }
 }

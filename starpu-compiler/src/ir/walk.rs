@@ -66,18 +66,28 @@ impl Kind {
 
     /// Calls `visit` on each variable that the statement itself reads.
     pub fn each_read(&self, visit: &mut impl FnMut(VarId)) {
-        self.exprs().into_iter().for_each(|expr| expr.each(&mut |expr| expr.as_var().into_iter().for_each(&mut *visit)));
+        self.exprs()
+            .into_iter()
+            .for_each(|expr| expr.each(&mut |expr| expr.as_var().into_iter().for_each(&mut *visit)));
     }
 
     /// Calls `visit` on each buffer that the statement itself uses, and says whether it may read it.
     pub fn each_buffer(&self, visit: &mut impl FnMut(BufferId, bool)) {
         for expr in self.exprs() {
-            expr.each(&mut |expr| if let Node::Load(access) = &*expr.node { visit(access.buffer, true) });
+            expr.each(&mut |expr| {
+                if let Node::Load(access) = &*expr.node {
+                    visit(access.buffer, true)
+                }
+            });
         }
         match self {
-            Self::Assign(Target::Memory(access), op, _) | Self::Atomic(access, op, _) => visit(access.buffer, op.is_some()),
+            Self::Assign(Target::Memory(access), op, _) | Self::Atomic(access, op, _) => {
+                visit(access.buffer, op.is_some())
+            }
             Self::Fill(buffer, _) => visit(*buffer, false),
-            Self::Bind(alias, source) => [(*alias, false), (*source, true)].into_iter().for_each(|(buffer, reads)| visit(buffer, reads)),
+            Self::Bind(alias, source) => {
+                [(*alias, false), (*source, true)].into_iter().for_each(|(buffer, reads)| visit(buffer, reads))
+            }
             Self::Call(call) => call.views.iter().for_each(|view| visit(view.0, true)),
             Self::Fetch(_, cell) => visit(*cell, true),
             _ => {}
@@ -93,7 +103,9 @@ impl Kind {
             });
         }
         match self {
-            Self::Assign(Target::Memory(Access { buffer, .. }), ..) | Self::Bind(_, buffer) => *buffer = change(*buffer),
+            Self::Assign(Target::Memory(Access { buffer, .. }), ..) | Self::Bind(_, buffer) => {
+                *buffer = change(*buffer)
+            }
             Self::Call(call) => call.views.iter_mut().for_each(|view| view.0 = change(view.0)),
             _ => {}
         }

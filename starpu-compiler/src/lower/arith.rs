@@ -33,7 +33,9 @@ impl<'l> Lower<'l> {
     /// A number as another type, which may be complex.
     pub(super) fn convert(&mut self, value: Expr, to: &Ty) -> Flow<Value<'l>> {
         match to {
-            Ty::Of(Family::Complex, part) => self.prim(part).map(|part| Value::pair(value.cast(part), Expr::number(0, part))),
+            Ty::Of(Family::Complex, part) => {
+                self.prim(part).map(|part| Value::pair(value.cast(part), Expr::number(0, part)))
+            }
             _ => self.prim(to).map(|to| Value::Scalar(value.cast(to))),
         }
     }
@@ -57,7 +59,9 @@ impl<'l> Lower<'l> {
         let (mut left, mut right) = (Vec::new(), Vec::new());
         match a.scalars(64, &mut left).and(b.scalars(64, &mut right)) {
             Some(()) => Ok(Expr::all(left.iter().zip(&right).map(|(a, b)| a.equals(b)))),
-            None => Err(self.refuse("these values are too large to compare at once in a codelet", "compare them in a loop")),
+            None => {
+                Err(self.refuse("these values are too large to compare at once in a codelet", "compare them in a loop"))
+            }
         }
     }
 
@@ -67,10 +71,20 @@ impl<'l> Lower<'l> {
         }
         let (a, b) = (self.atom(a), self.atom(b));
         let (what, sign) = if op == Op::Div { ("division", "/") } else { ("remainder", "%") };
-        self.require(b.equals(&Expr::int(0, b.ty)).not(), what, &format!("division by zero in {{}} {sign} {{}}"), &[&a, &b]);
+        self.require(
+            b.equals(&Expr::int(0, b.ty)).not(),
+            what,
+            &format!("division by zero in {{}} {sign} {{}}"),
+            &[&a, &b],
+        );
         if a.ty.is_signed() {
             let overflows = b.equals(&Expr::int(-1, b.ty)).and(&a.equals(&Expr::int(a.ty.range().0, a.ty)));
-            self.require(overflows.not(), &format!("signed {what}"), &format!("overflow in {{}} {sign} {{}}"), &[&a, &b]);
+            self.require(
+                overflows.not(),
+                &format!("signed {what}"),
+                &format!("overflow in {{}} {sign} {{}}"),
+                &[&a, &b],
+            );
         }
         a.binary(op, &b)
     }
@@ -114,7 +128,9 @@ impl<'l> Lower<'l> {
             (Place::Fields(parts), Value::Fields(values), Some(Op::Add | Op::Sub)) => {
                 parts.iter().zip(values).try_for_each(|(part, value)| self.update_place(part, op, value))
             }
-            (Place::Fields(parts), real @ Value::Scalar(_), Some(Op::Add | Op::Sub)) => self.update_place(&parts[0], op, real),
+            (Place::Fields(parts), real @ Value::Scalar(_), Some(Op::Add | Op::Sub)) => {
+                self.update_place(&parts[0], op, real)
+            }
             (_, value, _) => {
                 let current = self.read(place)?;
                 self.binary(op, current, value).and_then(|result| self.store(place, result))

@@ -13,9 +13,21 @@ const MATH: &str = "abs sqrt floor ceil round round_ties_even trunc cbrt exp exp
 
 impl<'l> Lower<'l> {
     /// With `has_source` off, failures are reported at the call.
-    pub(super) fn inline(&mut self, function: &'l Function, generics: Vec<Ty>, args: Vec<Value<'l>>, has_source: bool) -> Flow<Value<'l>> {
+    pub(super) fn inline(
+        &mut self,
+        function: &'l Function,
+        generics: Vec<Ty>,
+        args: Vec<Value<'l>>,
+        has_source: bool,
+    ) -> Flow<Value<'l>> {
         let file = has_source.then(|| self.file(&function.file));
-        self.frames.push(Frame { function, generics, locals: vec![None; function.locals.len()], joins: Default::default(), file });
+        self.frames.push(Frame {
+            function,
+            generics,
+            locals: vec![None; function.locals.len()],
+            joins: Default::default(),
+            file,
+        });
         let result = self.apply(&Value::Closure(&function.patterns, &function.body), args);
         self.frames.pop();
         result
@@ -38,7 +50,9 @@ impl<'l> Lower<'l> {
         let (generics, args): (Vec<_>, _) = (generics.iter().map(|&ty| self.ty(ty)).collect(), self.values(sources)?);
         match &*self.library[&key] {
             Item::Function(function) => self.inline(function, generics, args, true),
-            Item::Codelet { signature, .. } => self.call_codelet(key, signature, &generics, sources.iter().map(|arg| arg.1).zip(args)),
+            Item::Codelet { signature, .. } => {
+                self.call_codelet(key, signature, &generics, sources.iter().map(|arg| arg.1).zip(args))
+            }
             _ => Err(self.ill_typed()),
         }
     }
@@ -49,7 +63,9 @@ impl<'l> Lower<'l> {
         let is_number = |ty: &Ty| matches!(ty, Ty::Prim(_) | Ty::Of(Family::Complex, _));
         match (name, args.remove(0)) {
             ("from" | "into" | "from_f64", Value::Scalar(value)) => self.convert(value, &result),
-            (_, receiver) if is_number(&first) => self.numeric(name, [receiver].into_iter().chain(args).collect(), &result),
+            (_, receiver) if is_number(&first) => {
+                self.numeric(name, [receiver].into_iter().chain(args).collect(), &result)
+            }
             ("exchange" | "replace", Value::Ref(place)) => {
                 let (old, other) = (self.read(&place)?, args.remove(0));
                 if name == "replace" {
@@ -57,7 +73,10 @@ impl<'l> Lower<'l> {
                 }
                 self.dereference(other).and_then(|other| self.exchange(&place, old, &other))
             }
-            (_, Value::Ref(ref place)) if let Place::Slice(slice) = &**place && !matches!(name, "iter" | "iter_mut" | "into_iter") => {
+            (_, Value::Ref(ref place))
+                if let Place::Slice(slice) = &**place
+                    && !matches!(name, "iter" | "iter_mut" | "into_iter") =>
+            {
                 self.slice_method(name, slice.clone(), args, &result)
             }
             (_, Value::Matrix(matrix)) => self.matrix_method(name, matrix, args),
@@ -65,10 +84,13 @@ impl<'l> Lower<'l> {
             ("contains" | "is_empty", range) if let Some((start, end)) = range.as_pair() => {
                 let below = |value: &Expr| if first.is(Family::Range) { value.lt(&end) } else { value.le(&end) };
                 let Some(value) = args.pop() else { return Ok(Value::Scalar(below(&start).not())) };
-                let value = self.dereference(value).and_then(|place| self.read(&place)).and_then(|value| self.scalar(value))?;
+                let value =
+                    self.dereference(value).and_then(|place| self.read(&place)).and_then(|value| self.scalar(value))?;
                 Ok(Value::Scalar(start.le(&value).and(&below(&value))))
             }
-            (_, items) => self.iterator(items, &first).and_then(|items| self.iterator_method(name, items, args, [&last, &result])),
+            (_, items) => {
+                self.iterator(items, &first).and_then(|items| self.iterator_method(name, items, args, [&last, &result]))
+            }
         }
     }
 
@@ -83,12 +105,15 @@ impl<'l> Lower<'l> {
         args.iter().try_for_each(|arg| arg.scalars(8, &mut scalars)).ok_or_else(|| self.ill_typed())?;
         let prim = scalars[0].ty;
         let is_complex = matches!(args[0], Value::Fields(_)) || result.is(Family::Complex);
-        if let ("powi" | "pow" | "wrapping_pow", [base, exponent]) = (name, &scalars[..]) && let Some(exponent) = exponent.as_int() {
+        if let ("powi" | "pow" | "wrapping_pow", [base, exponent]) = (name, &scalars[..])
+            && let Some(exponent) = exponent.as_int()
+        {
             return Ok(Value::Scalar(self.power(base.clone(), exponent)));
         }
         let key = (name.to_owned(), prim, is_complex);
         if !self.instances.contains_key(&key)
-            && let Some(instance) = methods::instance(if is_complex { Receiver::Complex } else { Receiver::of(prim) }, name, prim)
+            && let Some(instance) =
+                methods::instance(if is_complex { Receiver::Complex } else { Receiver::of(prim) }, name, prim)
         {
             self.instances.insert(key.clone(), self.methods.alloc(instance?));
         }
@@ -152,16 +177,29 @@ impl<'l> Lower<'l> {
             ("ld", _) => Value::Scalar(matrix.ld()),
             ("view" | "view_mut", _) => Value::Matrix(matrix),
             (_, [Value::Scalar(j)]) => {
-                let (j, message) = (self.atom(j.clone()), format!("column {{}} is out of bounds for {what}, which is {{}} x {{}}"));
+                let (j, message) =
+                    (self.atom(j.clone()), format!("column {{}} is out of bounds for {what}, which is {{}} x {{}}"));
                 self.require(j.lt(&cols), &format!("column of {what}"), &message, &[&j, &rows, &cols]);
                 Value::slice(Slice { first: matrix.at(&Expr::index(0), &j), length: rows })
             }
-            (_, [down, across]) if let (Some((top, bottom)), Some((left, right))) = (down.as_pair(), across.as_pair()) => {
+            (_, [down, across])
+                if let (Some((top, bottom)), Some((left, right))) = (down.as_pair(), across.as_pair()) =>
+            {
                 let [top, bottom, left, right] = [top, bottom, left, right].map(|edge| self.atom(edge));
                 let inside = Expr::all([top.le(&bottom), bottom.le(&rows), left.le(&right), right.le(&cols)]);
-                let message = format!("block ({{}}..{{}}, {{}}..{{}}) is out of bounds for {what}, which is {{}} x {{}}");
-                self.require(inside, &format!("block of {what}"), &message, &[&top, &bottom, &left, &right, &rows, &cols]);
-                Value::Matrix(Matrix { corner: matrix.at(&top, &left), rows: self.atom(bottom.sub(&top)), cols: self.atom(right.sub(&left)) })
+                let message =
+                    format!("block ({{}}..{{}}, {{}}..{{}}) is out of bounds for {what}, which is {{}} x {{}}");
+                self.require(
+                    inside,
+                    &format!("block of {what}"),
+                    &message,
+                    &[&top, &bottom, &left, &right, &rows, &cols],
+                );
+                Value::Matrix(Matrix {
+                    corner: matrix.at(&top, &left),
+                    rows: self.atom(bottom.sub(&top)),
+                    cols: self.atom(right.sub(&left)),
+                })
             }
             _ => return Err(self.ill_typed()),
         })
@@ -189,39 +227,74 @@ impl<'l> Lower<'l> {
         })
     }
 
-    fn call_codelet(&mut self, key: Key, signature: &Signature, generics: &[Ty], args: impl Iterator<Item = (hir::TyId, Value<'l>)>) -> Flow<Value<'l>> {
+    fn call_codelet(
+        &mut self,
+        key: Key,
+        signature: &Signature,
+        generics: &[Ty],
+        args: impl Iterator<Item = (hir::TyId, Value<'l>)>,
+    ) -> Flow<Value<'l>> {
         if self.is_alone {
-            return Err(self.refuse(format_args!("a `#[device]` function cannot call the codelet `{}`", signature.name), "make the caller a codelet too"));
+            return Err(self.refuse(
+                format_args!("a `#[device]` function cannot call the codelet `{}`", signature.name),
+                "make the caller a codelet too",
+            ));
         } else if !self.loops.is_empty() {
             let help = "move the call out of the loop, or make what it does a `#[device]` function";
-            return Err(self.refuse(format_args!("the codelet `{}` cannot be called inside a parallel loop", signature.name), help));
+            return Err(self.refuse(
+                format_args!("the codelet `{}` cannot be called inside a parallel loop", signature.name),
+                help,
+            ));
         }
-        let position = |(bound, ty): (&Bound, &Ty)| bound.types().iter().position(|known| known == ty).map(|at| (at, bound.types().len()));
-        let variant = signature.generics.iter().zip(generics).try_fold(0, |variant, generic| position(generic).map(|(at, of)| variant * of + at));
+        let position = |(bound, ty): (&Bound, &Ty)| {
+            bound.types().iter().position(|known| known == ty).map(|at| (at, bound.types().len()))
+        };
+        let variant = signature
+            .generics
+            .iter()
+            .zip(generics)
+            .try_fold(0, |variant, generic| position(generic).map(|(at, of)| variant * of + at));
         let callee = self.tables.callees.iter().position(|known| *known == key).unwrap_or_else(|| {
             self.tables.callees.push(key);
             self.tables.callees.len() - 1
         });
-        let mut call = Call { callee: (callee, variant.ok_or_else(|| self.ill_typed())?), values: Vec::new(), value_bytes: 0, views: Vec::new() };
+        let mut call = Call {
+            callee: (callee, variant.ok_or_else(|| self.ill_typed())?),
+            values: Vec::new(),
+            value_bytes: 0,
+            views: Vec::new(),
+        };
         let (zero, one) = (Expr::index(0), Expr::index(1));
         for ((ty, arg), param) in args.zip(&signature.params) {
-            let vector = |this: &Self, slice: &Slice, extra, tag: &Expr| this.view(&slice.first, [slice.length.add(extra), one.clone(), zero.clone(), tag.clone()]);
+            let vector = |this: &Self, slice: &Slice, extra, tag: &Expr| {
+                this.view(&slice.first, [slice.length.add(extra), one.clone(), zero.clone(), tag.clone()])
+            };
             let is_data = |ty: &Ty| matches!(ty, Ty::Of(Family::Ref | Family::Matrix | Family::Csr, _));
             if is_data(param) != is_data(&self.ty(ty)) {
-                return Err(self.refuse(format_args!("`{}` takes a borrow by value, which a codelet cannot pass", signature.name), "have it take `&[T]` or `&T`"));
+                return Err(self.refuse(
+                    format_args!("`{}` takes a borrow by value, which a codelet cannot pass", signature.name),
+                    "have it take `&[T]` or `&T`",
+                ));
             }
             match arg {
                 Value::Ref(place) => call.views.push(match (&*place, param.peeled()) {
                     (Place::Slice(slice), Ty::Of(Family::Slice, _)) => vector(self, slice, &zero, &zero),
                     _ => {
                         let help = "pass an element of an array, as in `&mut cell[0]`";
-                        let first = first_scalar(&place).ok_or_else(|| self.refuse("a local variable cannot be lent to another codelet", help))?;
+                        let first = first_scalar(&place)
+                            .ok_or_else(|| self.refuse("a local variable cannot be lent to another codelet", help))?;
                         self.view(first, [one.clone(), one.clone(), one.clone(), zero.clone()])
                     }
                 }),
-                Value::Matrix(matrix) => call.views.push(self.view(&matrix.corner, [matrix.rows.clone(), matrix.cols.clone(), matrix.ld(), zero.clone()])),
+                Value::Matrix(matrix) => call.views.push(
+                    self.view(&matrix.corner, [matrix.rows.clone(), matrix.cols.clone(), matrix.ld(), zero.clone()]),
+                ),
                 Value::Csr(csr) => {
-                    let parts = [(&csr.row_ptr, &one, &zero), (&csr.columns, &zero, &csr.cols), (&csr.values, &zero, &csr.first_entry)];
+                    let parts = [
+                        (&csr.row_ptr, &one, &zero),
+                        (&csr.columns, &zero, &csr.cols),
+                        (&csr.values, &zero, &csr.first_entry),
+                    ];
                     call.views.extend(parts.map(|(slice, extra, tag)| vector(self, slice, extra, tag)));
                 }
                 value => self.pack(&mut call, value, &self.ty(ty))?,
@@ -240,8 +313,11 @@ impl<'l> Lower<'l> {
     /// Adds a by-value argument, laid out as the runtime's `Pack` has it.
     fn pack(&mut self, call: &mut Call, value: Value<'l>, ty: &Ty) -> Flow<()> {
         let (layout, mut scalars, mut offsets) = (self.layout(ty)?, Vec::new(), Vec::new());
-        if matches!(ty, Ty::Tuple(_) | Ty::Of(Family::Range | Family::RangeInclusive, _)) || value.scalars(256, &mut scalars).is_none() {
-            return Err(self.refuse("this cannot be passed by value to another codelet", "pass a slice, or the parts one by one"));
+        if matches!(ty, Ty::Tuple(_) | Ty::Of(Family::Range | Family::RangeInclusive, _))
+            || value.scalars(256, &mut scalars).is_none()
+        {
+            return Err(self
+                .refuse("this cannot be passed by value to another codelet", "pass a slice, or the parts one by one"));
         }
         self.tables.offsets(&layout, call.value_bytes, &mut offsets);
         call.values.extend(offsets.into_iter().zip(scalars));

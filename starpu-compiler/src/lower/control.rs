@@ -20,7 +20,8 @@ pub(super) struct Join<'l> {
 
 /// Whether statements may run although their branch is not taken.
 pub(super) fn is_speculable(block: &Block) -> bool {
-    block.len() <= 8 && block.iter().all(|stmt| matches!(&stmt.kind, Kind::Let(_, value) if !matches!(*value.node, Node::Load(_))))
+    block.len() <= 8
+        && block.iter().all(|stmt| matches!(&stmt.kind, Kind::Let(_, value) if !matches!(*value.node, Node::Load(_))))
 }
 
 impl<'l> Lower<'l> {
@@ -36,18 +37,23 @@ impl<'l> Lower<'l> {
                 Err(Stop::Diverged)
             }),
             H::For(label, pattern, items, body) => {
-                let each = |this: &mut Self, item| this.bind_value(pattern, item).and_then(|()| this.iteration(*label, body));
+                let each =
+                    |this: &mut Self, item| this.bind_value(pattern, item).and_then(|()| this.iteration(*label, body));
                 let items = match self.value(items)? {
                     // Unrolled, a stencil's offsets are there for the prover to see.
                     Value::Elements(few) if few.len() <= 9 => {
-                        return self.labelled(*label, ty, |this| few.into_iter().try_for_each(|item| each(this, item)).map(|()| Value::UNIT));
+                        return self.labelled(*label, ty, |this| {
+                            few.into_iter().try_for_each(|item| each(this, item)).map(|()| Value::UNIT)
+                        });
                     }
                     value => self.iterator(value, &self.ty(items.1))?,
                 };
                 self.labelled(*label, ty, |this| this.each_item(&items, each).map(|()| Value::UNIT))
             }
             H::Parallel { kind, label, pattern, axes, body } => self.labelled(*label, ty, |this| {
-                this.parallel(*kind, axes, &mut |this, item| this.bind_value(pattern, item).and_then(|()| this.iteration(*label, body)))?;
+                this.parallel(*kind, axes, &mut |this, item| {
+                    this.bind_value(pattern, item).and_then(|()| this.iteration(*label, body))
+                })?;
                 Ok(Value::UNIT)
             }),
             H::Break(label, value) => {
@@ -59,7 +65,8 @@ impl<'l> Lower<'l> {
             }
             H::Continue(label) => {
                 let fresh = self.tables.id();
-                let next = *self.frame().joins.get_mut(label).expect("a jump is inside its label").next.get_or_insert(fresh);
+                let next =
+                    *self.frame().joins.get_mut(label).expect("a jump is inside its label").next.get_or_insert(fresh);
                 self.emit(Kind::Break(next));
                 Err(Stop::Diverged)
             }
@@ -111,7 +118,12 @@ impl<'l> Lower<'l> {
         self.meet(join, Kind::Block(exit, body))
     }
 
-    fn labelled(&mut self, label: hir::LabelId, ty: Ty, body: impl FnOnce(&mut Self) -> Flow<Value<'l>>) -> Flow<Value<'l>> {
+    fn labelled(
+        &mut self,
+        label: hir::LabelId,
+        ty: Ty,
+        body: impl FnOnce(&mut Self) -> Flow<Value<'l>>,
+    ) -> Flow<Value<'l>> {
         let join = self.join(ty);
         self.frame().joins.insert(label, join);
         let body = self.apart(body)?;
@@ -129,21 +141,35 @@ impl<'l> Lower<'l> {
         Ok(())
     }
 
-    fn branch(&mut self, condition: &'l hir::Expr, then: &'l hir::Expr, otherwise: &'l hir::Expr, ty: Ty) -> Flow<Value<'l>> {
+    fn branch(
+        &mut self,
+        condition: &'l hir::Expr,
+        then: &'l hir::Expr,
+        otherwise: &'l hir::Expr,
+        ty: Ty,
+    ) -> Flow<Value<'l>> {
         let condition = self.scalar_value(condition)?;
         if condition.is_literal() {
             return self.value(if condition.is(1) { then } else { otherwise });
         }
-        let (mut then, mut otherwise) = (self.apart(|this| this.value(then))?, self.apart(|this| this.value(otherwise))?);
+        let (mut then, mut otherwise) =
+            (self.apart(|this| this.value(then))?, self.apart(|this| this.value(otherwise))?);
         if let ((first, Some(a)), (second, Some(b))) = (&mut then, &mut otherwise)
-            && is_speculable(first) && is_speculable(second) && is_flat(a) && is_flat(b)
+            && is_speculable(first)
+            && is_speculable(second)
+            && is_flat(a)
+            && is_flat(b)
         {
             self.block.append(first);
             self.block.append(second);
             let (condition, mut others) = (self.atom(condition), Vec::new());
             b.scalars(usize::MAX, &mut others);
             let mut others = others.iter();
-            a.leaves(&mut |leaf| if let (Leaf::Expr(expr), Some(other)) = (leaf, others.next()) { *expr = condition.select(expr, other) });
+            a.leaves(&mut |leaf| {
+                if let (Leaf::Expr(expr), Some(other)) = (leaf, others.next()) {
+                    *expr = condition.select(expr, other)
+                }
+            });
             return Ok(a.clone());
         }
         let mut join = self.join(ty);
@@ -151,7 +177,12 @@ impl<'l> Lower<'l> {
         self.meet(join, Kind::If(condition, then, otherwise))
     }
 
-    fn choice(&mut self, subject: &'l hir::Expr, arms: &'l [(hir::Pat, Option<hir::Expr>, hir::Expr)], ty: Ty) -> Flow<Value<'l>> {
+    fn choice(
+        &mut self,
+        subject: &'l hir::Expr,
+        arms: &'l [(hir::Pat, Option<hir::Expr>, hir::Expr)],
+        ty: Ty,
+    ) -> Flow<Value<'l>> {
         let (subject, mut join) = (self.place(subject)?, self.join(ty));
         // rustc has checked that the arms leave nothing out, so the last needs no test.
         let Some(((last_pattern, _, last), earlier)) = arms.split_last() else { return Err(Stop::Diverged) };
@@ -161,7 +192,9 @@ impl<'l> Lower<'l> {
                 this.when(matches, |this| {
                     this.bind(pattern, subject.clone())?;
                     let guard = guard.as_ref().map_or(Ok(Expr::truth(true)), |guard| this.scalar_value(guard))?;
-                    this.when(guard, |this| this.value(body).and_then(|value| this.jump(&mut join, value)).and(Err(Stop::Diverged)))
+                    this.when(guard, |this| {
+                        this.value(body).and_then(|value| this.jump(&mut join, value)).and(Err(Stop::Diverged))
+                    })
                 })?;
             }
             this.bind(last_pattern, subject.clone()).and_then(|()| this.value(last))
@@ -180,41 +213,83 @@ impl<'l> Lower<'l> {
     }
 
     /// `for name in start..end { body }`
-    pub(super) fn count_up(&mut self, name: &str, start: Expr, end: Expr, body: impl FnOnce(&mut Self, &Expr) -> Flow<()>) -> Flow<()> {
+    pub(super) fn count_up(
+        &mut self,
+        name: &str,
+        start: Expr,
+        end: Expr,
+        body: impl FnOnce(&mut Self, &Expr) -> Flow<()>,
+    ) -> Flow<()> {
         let (var, end) = (self.tables.var(name, start.ty, false), self.atom(end));
         let (body, _) = self.apart(|this| body(this, &this.tables.read(var)))?;
         self.emit(Kind::For(Box::new(For { var, start, end, step: None, body })));
         Ok(())
     }
 
-    pub(super) fn parallel_loop(&mut self, kind: Parallelism, implicit: bool, counts: Vec<Expr>, body: impl FnOnce(&mut Self, &[Expr]) -> Flow<()>) -> Flow<()> {
-        let axes: Vec<_> = counts.into_iter().map(|count| (self.tables.var("", Prim::Usize, false), self.atom(count))).collect();
+    pub(super) fn parallel_loop(
+        &mut self,
+        kind: Parallelism,
+        implicit: bool,
+        counts: Vec<Expr>,
+        body: impl FnOnce(&mut Self, &[Expr]) -> Flow<()>,
+    ) -> Flow<()> {
+        let axes: Vec<_> =
+            counts.into_iter().map(|count| (self.tables.var("", Prim::Usize, false), self.atom(count))).collect();
         let counters: Vec<_> = axes.iter().map(|axis| self.tables.read(axis.0)).collect();
         self.loops.push(kind);
         let body = self.apart(|this| body(this, &counters));
         self.loops.pop();
         let (reductions, per_lane, in_order) = (Vec::new(), Vec::new(), Expr::truth(false));
-        self.emit(Kind::Parallel(Box::new(Parallel { kind, implicit, axes, body: body?.0, reductions, in_order, fallback: false, per_lane })));
+        self.emit(Kind::Parallel(Box::new(Parallel {
+            kind,
+            implicit,
+            axes,
+            body: body?.0,
+            reductions,
+            in_order,
+            fallback: false,
+            per_lane,
+        })));
         Ok(())
     }
 
-    fn parallel(&mut self, kind: Parallelism, axes: &'l [hir::Expr], body: &mut dyn FnMut(&mut Self, Value<'l>) -> Flow<()>) -> Flow<()> {
+    fn parallel(
+        &mut self,
+        kind: Parallelism,
+        axes: &'l [hir::Expr],
+        body: &mut dyn FnMut(&mut Self, Value<'l>) -> Flow<()>,
+    ) -> Flow<()> {
         use Parallelism::*;
         let is_nested = match (self.loops.last(), kind) {
             (None, Loop | Unchecked | Groups) | (Some(Groups), Lanes) => false,
             (None, Lanes) if self.is_alone => false,
             (Some(Loop | Unchecked | Lanes), Loop | Unchecked) => true,
-            (_, Lanes) => return Err(self.refuse("a `lanes` loop belongs directly inside a `groups` loop", "use `parallel`, or put `for g in groups(..)` round it")),
-            (_, Groups) => return Err(self.refuse("a `groups` loop cannot be inside another parallel loop", "give the outer loop more ranges")),
-            (Some(Groups), _) => return Err(self.refuse("the parallel loops inside a `groups` loop are `lanes` loops", "write `lanes` here")),
+            (_, Lanes) => {
+                return Err(self.refuse(
+                    "a `lanes` loop belongs directly inside a `groups` loop",
+                    "use `parallel`, or put `for g in groups(..)` round it",
+                ));
+            }
+            (_, Groups) => {
+                return Err(self.refuse(
+                    "a `groups` loop cannot be inside another parallel loop",
+                    "give the outer loop more ranges",
+                ));
+            }
+            (Some(Groups), _) => {
+                return Err(
+                    self.refuse("the parallel loops inside a `groups` loop are `lanes` loops", "write `lanes` here")
+                );
+            }
         };
         let mut iterators = Vec::new();
         for axis in axes {
             let items = self.value(axis).and_then(|value| self.iterator(value, &self.ty(axis.1)))?;
-            iterators.push(self.indexed(items)?);
+            iterators.push(self.indexed(items, true)?);
         }
         let mut run = |this: &mut Self, counters: &[Expr]| {
-            let mut items = iterators.iter().zip(counters).map(|(items, k)| this.item(items, k)).collect::<Flow<Vec<_>>>()?;
+            let mut items =
+                iterators.iter().zip(counters).map(|(items, k)| this.item(items, k)).collect::<Flow<Vec<_>>>()?;
             body(this, if items.len() == 1 { items.remove(0) } else { Value::Fields(items) })
         };
         let counts: Vec<_> = iterators.iter().map(|items| items.count.clone()).collect();
@@ -222,12 +297,24 @@ impl<'l> Lower<'l> {
         if is_nested { self.nest(&counts, Vec::new(), &mut run) } else { self.parallel_loop(kind, false, counts, run) }
     }
 
-    fn nest(&mut self, counts: &[Expr], outer: Vec<Expr>, body: &mut dyn FnMut(&mut Self, &[Expr]) -> Flow<()>) -> Flow<()> {
+    fn nest(
+        &mut self,
+        counts: &[Expr],
+        outer: Vec<Expr>,
+        body: &mut dyn FnMut(&mut Self, &[Expr]) -> Flow<()>,
+    ) -> Flow<()> {
         let Some((count, inner)) = counts.split_last() else { return body(self, &outer) };
-        self.count_up("", Expr::index(0), count.clone(), |this, k| this.nest(inner, [k.clone()].into_iter().chain(outer).collect(), body))
+        self.count_up("", Expr::index(0), count.clone(), |this, k| {
+            this.nest(inner, [k.clone()].into_iter().chain(outer).collect(), body)
+        })
     }
 
-    pub(super) fn assertion(&mut self, condition: &'l hir::Expr, pieces: &[String], sources: &'l [hir::Expr]) -> Flow<Value<'l>> {
+    pub(super) fn assertion(
+        &mut self,
+        condition: &'l hir::Expr,
+        pieces: &[String],
+        sources: &'l [hir::Expr],
+    ) -> Flow<Value<'l>> {
         let condition = self.scalar_value(condition)?;
         // The message's values are evaluated only on failure.
         let (mut steps, shown) = self.apart(|this| this.values(sources))?;
@@ -235,7 +322,13 @@ impl<'l> Lower<'l> {
         for (value, piece) in shown.iter().flatten().zip(&pieces[1..]) {
             let mut scalars = Vec::new();
             let fits = value.scalars(MESSAGE_VALUES - values.len(), &mut scalars).is_some();
-            let (open, close) = if !fits { ("..", "") } else if scalars.len() == 1 { ("", "") } else { ("(", ")") };
+            let (open, close) = if !fits {
+                ("..", "")
+            } else if scalars.len() == 1 {
+                ("", "")
+            } else {
+                ("(", ")")
+            };
             text.last_mut().expect("never empty").push_str(open);
             for (k, scalar) in scalars.iter().enumerate().filter(|_| fits) {
                 values.push(scalar.clone());

@@ -40,7 +40,8 @@ pub fn lower(library: &Library, function: &Function, generics: &[Ty], params: &[
 /// Finds the faults of a `#[device]` function that do not depend on its caller.
 pub fn check_alone(library: &Library, function: &Function) -> Result<()> {
     let generics: Vec<_> = function.signature.generics.iter().map(|bound| bound.types().remove(0)).collect();
-    lower_as(library, function, &generics, &vec![(String::new(), true); function.signature.params.len()], true).map(drop)
+    lower_as(library, function, &generics, &vec![(String::new(), true); function.signature.params.len()], true)
+        .map(drop)
 }
 
 /// How a `#[device]` type lies in memory.
@@ -50,12 +51,21 @@ pub fn layout(library: &Library, ty: &Ty) -> Result<(Tables, Layout)> {
     settle(this.layout(ty)).map(|layout| (this.tables, layout.expect("a type does not diverge")))
 }
 
-fn lower_as(library: &Library, function: &Function, generics: &[Ty], params: &[(String, bool)], is_alone: bool) -> Result<Lowered> {
+fn lower_as(
+    library: &Library,
+    function: &Function,
+    generics: &[Ty],
+    params: &[(String, bool)],
+    is_alone: bool,
+) -> Result<Lowered> {
     let methods = typed_arena::Arena::new();
     let (mut this, mut cursor) = (Lower { is_alone, ..Lower::new(library, &methods) }, Cursor::default());
-    this.at = crate::ir::Place { file: this.file(&function.file), line: function.body.2.line, span: function.body.2.span() };
+    this.at =
+        crate::ir::Place { file: this.file(&function.file), line: function.body.2.line, span: function.body.2.span() };
     let types = function.signature.params.iter().zip(params);
-    let args = types.map(|(ty, (name, writable))| this.parameter(name, &ty.substitute(generics), *writable, &mut cursor)).collect::<Flow<_>>();
+    let args = types
+        .map(|(ty, (name, writable))| this.parameter(name, &ty.substitute(generics), *writable, &mut cursor))
+        .collect::<Flow<_>>();
     settle(args.and_then(|args| this.inline(function, generics.to_vec(), args, true)))?;
     Ok(Lowered { tables: this.tables, body: this.block })
 }
@@ -71,7 +81,9 @@ fn check_array_sizes(tables: &Tables, block: &Block, limit: u64, whose: &str) ->
                 result = Err(Error::new(stmt.at.span, problem, "pass a `scratch(..)` buffer"));
             }
         }
-        Kind::Parallel(each) if each.kind != crate::ir::Parallelism::Groups => result = check_array_sizes(tables, &each.body, PRIVATE_BYTES, "one iteration"),
+        Kind::Parallel(each) if each.kind != crate::ir::Parallelism::Groups => {
+            result = check_array_sizes(tables, &each.body, PRIVATE_BYTES, "one iteration")
+        }
         _ => {}
     });
     result
@@ -82,7 +94,9 @@ pub fn constant_leaves(library: &Library, constant: &Function) -> Result<Vec<(St
     fn collect(value: &Value<'_>, path: String, into: &mut Vec<(String, Expr)>) {
         match value {
             Value::Scalar(scalar) if scalar.is_literal() => into.push((path, scalar.clone())),
-            Value::Elements(items) => items.iter().enumerate().for_each(|(k, item)| collect(item, format!("{path}[{k}]"), into)),
+            Value::Elements(items) => {
+                items.iter().enumerate().for_each(|(k, item)| collect(item, format!("{path}[{k}]"), into))
+            }
             Value::Repeat(item, 1..) => collect(item, format!("{path}[0]"), into),
             _ => {}
         }
@@ -103,10 +117,19 @@ impl<'l> Lower<'l> {
         self.input(format!("{name}_{field}"), Prim::Usize, Input::Shape(view, field))
     }
 
-    fn data(&mut self, name: &str, element: &Ty, (writable, single): (bool, bool), cursor: &mut Cursor) -> Flow<(Access, usize)> {
+    fn data(
+        &mut self,
+        name: &str,
+        element: &Ty,
+        (writable, single): (bool, bool),
+        cursor: &mut Cursor,
+    ) -> Flow<(Access, usize)> {
         let (element, view) = (self.layout(element)?, cursor.view);
         cursor.view += 1;
-        Ok((Access::element(self.tables.buffer(name, element, Space::Data { view, writable, single }), Expr::index(0)), view))
+        Ok((
+            Access::element(self.tables.buffer(name, element, Space::Data { view, writable, single }), Expr::index(0)),
+            view,
+        ))
     }
 
     fn vector(&mut self, name: &str, element: &Ty, writable: bool, cursor: &mut Cursor) -> Flow<Slice> {
@@ -120,7 +143,9 @@ impl<'l> Lower<'l> {
         Ok(match ty {
             Ty::Of(Family::Ref, target) => Value::reference(match &**target {
                 Ty::Of(Family::Slice, item) => Place::Slice(self.vector(name, item, writable, cursor)?),
-                Ty::Of(Family::Ref | Family::Matrix | Family::Csr, _) => self.parameter(name, target, writable, cursor).and_then(|inner| self.hold(name, target, false, inner))?,
+                Ty::Of(Family::Ref | Family::Matrix | Family::Csr, _) => self
+                    .parameter(name, target, writable, cursor)
+                    .and_then(|inner| self.hold(name, target, false, inner))?,
                 _ => self.data(name, target, (writable, true), cursor).map(|(access, _)| self.place_at(access))?,
             }),
             Ty::Of(Family::Matrix, item) => {
@@ -131,16 +156,20 @@ impl<'l> Lower<'l> {
             Ty::Of(Family::Csr, item) => {
                 let (view, index) = (cursor.view, Ty::Prim(Prim::U32));
                 let mut row_ptr = self.vector(&format!("{name}_row_ptr"), &index, false, cursor)?;
-                row_ptr.length = self.define(&format!("{name}_rows"), row_ptr.length.sub(&Expr::index(1)).unary(Op::Opaque));
+                row_ptr.length =
+                    self.define(&format!("{name}_rows"), row_ptr.length.sub(&Expr::index(1)).unary(Op::Opaque));
                 let mut columns = self.vector(&format!("{name}_columns"), &index, false, cursor)?;
                 let values = self.vector(name, item, false, cursor)?;
                 let cols = self.input(format!("{name}_cols"), Prim::Usize, Input::Shape(view + 1, "tag"));
                 let first_entry = self.input(format!("{name}_first"), Prim::Usize, Input::Shape(view + 2, "tag"));
-                (columns.length, self.tables.buffers[columns.first.buffer].limit) = (values.length.clone(), Some(cols.clone()));
+                (columns.length, self.tables.buffers[columns.first.buffer].limit) =
+                    (values.length.clone(), Some(cols.clone()));
                 Value::Csr(Box::new(Csr { row_ptr, columns, values, cols, first_entry }))
             }
             // Only a `#[device]` function, which is lowered alone to check it, takes a tuple.
-            Ty::Tuple(items) => Value::Fields(items.iter().map(|item| self.parameter(name, item, writable, cursor)).collect::<Flow<_>>()?),
+            Ty::Tuple(items) => Value::Fields(
+                items.iter().map(|item| self.parameter(name, item, writable, cursor)).collect::<Flow<_>>()?,
+            ),
             _ => {
                 let (layout, offset) = (self.layout(ty)?, cursor.offset);
                 cursor.offset = offset.saturating_add(self.tables.measure(&layout).0.min(1 << 62).next_multiple_of(8));
@@ -154,11 +183,18 @@ impl<'l> Lower<'l> {
             Layout::Scalar(prim) => Value::Scalar(self.input(name.to_owned(), *prim, Input::Value(offset))),
             Layout::Struct(id) => {
                 let fields = self.tables.structs[*id].fields.clone();
-                Value::Fields(fields.iter().map(|(field, layout, at)| self.by_value(&format!("{name}_{field}"), layout, offset + at)).collect())
+                Value::Fields(
+                    fields
+                        .iter()
+                        .map(|(field, layout, at)| self.by_value(&format!("{name}_{field}"), layout, offset + at))
+                        .collect(),
+                )
             }
             Layout::Array(item, length) if self.tables.leaf_count(layout) <= 16 => {
                 let size = self.tables.measure(item).0;
-                Value::Elements((0..*length).map(|k| self.by_value(&format!("{name}_{k}"), item, offset + k * size)).collect())
+                Value::Elements(
+                    (0..*length).map(|k| self.by_value(&format!("{name}_{k}"), item, offset + k * size)).collect(),
+                )
             }
             Layout::Array(item, length) => {
                 let buffer = self.tables.buffer(name, (**item).clone(), Space::Argument { offset, length: *length });

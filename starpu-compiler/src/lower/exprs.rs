@@ -15,9 +15,15 @@ impl<'l> Lower<'l> {
         self.locate(source.2);
         (self.depth, self.size) = (self.depth + 1, self.size + 1);
         let result = if self.depth > INLINED_DEPTH {
-            Err(self.refuse(format_args!("with its calls inlined, this nests more than {INLINED_DEPTH} levels deep"), "use fewer levels of calls"))
+            Err(self.refuse(
+                format_args!("with its calls inlined, this nests more than {INLINED_DEPTH} levels deep"),
+                "use fewer levels of calls",
+            ))
         } else if self.size > INLINED_SIZE {
-            Err(self.refuse(format_args!("with its calls inlined, this has more than {INLINED_SIZE} expressions"), "use loops, or several codelets"))
+            Err(self.refuse(
+                format_args!("with its calls inlined, this has more than {INLINED_SIZE} expressions"),
+                "use loops, or several codelets",
+            ))
         } else {
             work(self)
         };
@@ -40,12 +46,20 @@ impl<'l> Lower<'l> {
     fn evaluate(&mut self, source: &'l hir::Expr) -> Flow<Value<'l>> {
         match &*source.0 {
             H::Int(_) | H::Float(_) | H::Builtin(_) => self.literal(source),
-            H::Local(_) | H::Const(_) | H::Deref(_) | H::Field(..) | H::Index(..) => self.locate_place(source, false).and_then(|place| self.read(&place)),
+            H::Local(_) | H::Const(_) | H::Deref(_) | H::Field(..) | H::Index(..) => {
+                self.locate_place(source, false).and_then(|place| self.read(&place))
+            }
             H::Neg(operand) => self.value(operand).and_then(|operand| self.negate(operand)),
             H::Not(operand) => self.scalar_value(operand).map(|operand| Value::Scalar(operand.not())),
-            H::Binary(op @ (Binary::And | Binary::Or), left, right) => self.short_circuit(*op == Binary::And, left, right).map(Value::Scalar),
-            H::Binary(op, left, right) => self.value(left).and_then(|a| self.value(right).and_then(|b| self.binary(*op, a, b))),
-            H::Cast(operand) => self.scalar_value(operand).and_then(|operand| self.convert(operand, &self.ty(source.1))),
+            H::Binary(op @ (Binary::And | Binary::Or), left, right) => {
+                self.short_circuit(*op == Binary::And, left, right).map(Value::Scalar)
+            }
+            H::Binary(op, left, right) => {
+                self.value(left).and_then(|a| self.value(right).and_then(|b| self.binary(*op, a, b)))
+            }
+            H::Cast(operand) => {
+                self.scalar_value(operand).and_then(|operand| self.convert(operand, &self.ty(source.1)))
+            }
             H::Ref(place) => self.within(place, |this| this.locate_place(place, true)).map(Value::reference),
             H::Fields(fields, base) => self.aggregate(fields, base.as_ref()),
             H::OpenRange { start, end, inclusive } => self.open_range(start, end, *inclusive),
@@ -58,7 +72,9 @@ impl<'l> Lower<'l> {
             H::Call(key, generics, args) => self.call(*key, generics, args),
             H::Method(name, args) => self.method(name, args, source.1),
             H::Closure(patterns, body) => Ok(Value::Closure(patterns, body)),
-            H::CallClosure(closure, args) => self.value(closure).and_then(|closure| self.values(args).and_then(|args| self.apply(&closure, args))),
+            H::CallClosure(closure, args) => {
+                self.value(closure).and_then(|closure| self.values(args).and_then(|args| self.apply(&closure, args)))
+            }
             H::Assert { condition, pieces, values } => self.assertion(condition, pieces, values),
             _ => self.control(source),
         }
@@ -68,10 +84,13 @@ impl<'l> Lower<'l> {
         let ty = self.ty(source.1);
         let (part, is_complex) = if let Ty::Of(Family::Complex, part) = &ty { (&**part, true) } else { (&ty, false) };
         let prim = self.prim(part)?;
-        let float = |single: f32, double: f64| Expr::float(if prim == Prim::F32 { single.into() } else { double }, prim);
+        let float =
+            |single: f32, double: f64| Expr::float(if prim == Prim::F32 { single.into() } else { double }, prim);
         let value = match &*source.0 {
             H::Int(value) => Expr::int(*value, prim),
-            H::Float(digits) => float(digits.parse().map_err(|_| self.ill_typed())?, digits.parse().map_err(|_| self.ill_typed())?),
+            H::Float(digits) => {
+                float(digits.parse().map_err(|_| self.ill_typed())?, digits.parse().map_err(|_| self.ill_typed())?)
+            }
             H::Builtin(name) => match &**name {
                 "I" => return Ok(Value::pair(Expr::number(0, prim), Expr::number(1, prim))),
                 "ZERO" => Expr::number(0, prim),
@@ -85,7 +104,9 @@ impl<'l> Lower<'l> {
                 "INFINITY" => Expr::float(f64::INFINITY, prim),
                 "NEG_INFINITY" => Expr::float(f64::NEG_INFINITY, prim),
                 "NAN" => Expr::float(f64::NAN, prim),
-                name => float_constant(name).map(|(single, double)| float(single, double)).ok_or_else(|| self.ill_typed())?,
+                name => float_constant(name)
+                    .map(|(single, double)| float(single, double))
+                    .ok_or_else(|| self.ill_typed())?,
             },
             _ => unreachable!("called on literals alone"),
         };
@@ -104,8 +125,15 @@ impl<'l> Lower<'l> {
         Ok(Value::Fields(all))
     }
 
-    fn open_range(&mut self, start: &'l Option<hir::Expr>, end: &'l Option<hir::Expr>, inclusive: bool) -> Flow<Value<'l>> {
-        let mut bound = |bound: &'l Option<hir::Expr>| bound.as_ref().map(|bound| self.scalar_value(bound).map(|bound| self.atom(bound))).transpose();
+    fn open_range(
+        &mut self,
+        start: &'l Option<hir::Expr>,
+        end: &'l Option<hir::Expr>,
+        inclusive: bool,
+    ) -> Flow<Value<'l>> {
+        let mut bound = |bound: &'l Option<hir::Expr>| {
+            bound.as_ref().map(|bound| self.scalar_value(bound).map(|bound| self.atom(bound))).transpose()
+        };
         Ok(Value::OpenRange { start: bound(start)?, end: bound(end)?, inclusive })
     }
 
@@ -120,7 +148,9 @@ impl<'l> Lower<'l> {
             H::Local(local) => self.frame().locals[*local].clone().ok_or_else(|| self.ill_typed()),
             H::Const(key) => self.constant(*key),
             H::Deref(reference) => self.value(reference).and_then(|reference| self.dereference(reference)),
-            H::Field(base, k) => self.within(base, |this| this.locate_place(base, borrowed)).and_then(|base| self.field(base, *k)),
+            H::Field(base, k) => {
+                self.within(base, |this| this.locate_place(base, borrowed)).and_then(|base| self.field(base, *k))
+            }
             H::Index(base, index) => self.index(base, index),
             _ => {
                 let (value, ty) = (self.evaluate(source)?, self.ty(source.1));
@@ -173,7 +203,12 @@ impl<'l> Lower<'l> {
     pub(super) fn checked_part(&mut self, slice: &Slice, start: Expr, end: Expr) -> Slice {
         let (start, end, name) = (self.atom(start), self.atom(end), self.name_of(&slice.first));
         let message = format!("range {{}}..{{}} is out of bounds for {name}, of length {{}}");
-        self.require(start.le(&end).and(&end.le(&slice.length)), &format!("range of {name}"), &message, &[&start, &end, &slice.length]);
+        self.require(
+            start.le(&end).and(&end.le(&slice.length)),
+            &format!("range of {name}"),
+            &message,
+            &[&start, &end, &slice.length],
+        );
         slice.part(&start, self.atom(end.sub(&start)))
     }
 
@@ -181,7 +216,9 @@ impl<'l> Lower<'l> {
         let (base, inclusive) = (self.place(base)?, self.written_type(index.1).is(Family::RangeInclusive));
         let index = self.value(index)?;
         let Place::Slice(slice) = base else {
-            let (Value::Matrix(matrix), Some((i, j))) = (self.read(&base)?, index.as_pair()) else { return Err(self.ill_typed()) };
+            let (Value::Matrix(matrix), Some((i, j))) = (self.read(&base)?, index.as_pair()) else {
+                return Err(self.ill_typed());
+            };
             let (i, j, name) = (self.atom(i), self.atom(j), self.name_of(&matrix.corner));
             let message = format!("index ({{}}, {{}}) is out of bounds for {name}, which is {{}} x {{}}");
             let inside = i.lt(&matrix.rows).and(&j.lt(&matrix.cols));
@@ -211,7 +248,10 @@ impl<'l> Lower<'l> {
 
     fn assign_value(&mut self, source: &'l hir::Expr, value: Value<'l>, start: usize) -> Flow<()> {
         match (&*source.0, value) {
-            (H::Fields(fields, _), Value::Fields(values)) => fields.iter().zip(values).try_for_each(|((_, field), value)| self.assign_value(field, value, usize::MAX)),
+            (H::Fields(fields, _), Value::Fields(values)) => fields
+                .iter()
+                .zip(values)
+                .try_for_each(|((_, field), value)| self.assign_value(field, value, usize::MAX)),
             (_, value) => {
                 let place = self.place(source)?;
                 self.store_or_accumulate(&place, value, start)
@@ -228,13 +268,18 @@ impl<'l> Lower<'l> {
             _ => assigned_vars(recent).is_empty() && !recent.iter().any(|stmt| stmt.contains(&may_store)),
         };
         match (place, value) {
-            (Place::Var(_) | Place::Memory(_), Value::Scalar(ref value)) if undisturbed && let Node::Op(op, args) = &*value.node && op.merger().is_some() => {
+            (Place::Var(_) | Place::Memory(_), Value::Scalar(ref value))
+                if undisturbed
+                    && let Node::Op(op, args) = &*value.node
+                    && op.merger().is_some() =>
+            {
                 let target = self.target(place)?;
                 let current = match &target {
                     Target::Var(var) => self.tables.read(*var),
                     Target::Memory(access) => Expr::load(access.clone(), value.ty),
                 };
-                let own = (0..if *op == Op::Sub { 1 } else { 2 }).find(|&k| args[k].as_var().is_some() && same(recent, &args[k], &current));
+                let own = (0..if *op == Op::Sub { 1 } else { 2 })
+                    .find(|&k| args[k].as_var().is_some() && same(recent, &args[k], &current));
                 self.emit(match own {
                     Some(k) => Kind::Assign(target, Some(*op), args[1 - k].clone()),
                     None => Kind::Assign(target, None, value.clone()),
@@ -260,7 +305,15 @@ impl<'l> Lower<'l> {
 fn same(recent: &[crate::ir::Stmt], a: &Expr, b: &Expr) -> bool {
     let definition = |expr: &Expr| {
         let var = expr.as_var()?;
-        recent.iter().find_map(|stmt| if let Kind::Let(defined, value) = &stmt.kind && *defined == var { Some(value) } else { None })
+        recent.iter().find_map(|stmt| {
+            if let Kind::Let(defined, value) = &stmt.kind
+                && *defined == var
+            {
+                Some(value)
+            } else {
+                None
+            }
+        })
     };
     let all = |a: Vec<&Expr>, b: Vec<&Expr>| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(recent, a, b));
     match (definition(a), definition(b), &*a.node, &*b.node) {
@@ -268,7 +321,9 @@ fn same(recent: &[crate::ir::Stmt], a: &Expr, b: &Expr) -> bool {
         (Some(a), ..) => same(recent, a, b),
         (_, Some(b), ..) => same(recent, a, b),
         (.., Node::Op(p, x), Node::Op(q, y)) => p == q && a.ty == b.ty && all(x.iter().collect(), y.iter().collect()),
-        (.., Node::Load(x), Node::Load(y)) => x.buffer == y.buffer && x.is_same_field(y) && all(x.exprs().collect(), y.exprs().collect()),
+        (.., Node::Load(x), Node::Load(y)) => {
+            x.buffer == y.buffer && x.is_same_field(y) && all(x.exprs().collect(), y.exprs().collect())
+        }
         _ => false,
     }
 }

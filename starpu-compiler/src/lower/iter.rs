@@ -14,13 +14,26 @@ pub(super) struct Iter<'l> {
 
 #[derive(Clone)]
 enum Source<'l> {
-    Range { start: Expr, end: Option<Expr>, inclusive: bool },
+    Range {
+        start: Expr,
+        end: Option<Expr>,
+        inclusive: bool,
+    },
     /// References to the elements.
     Elements(Slice),
     /// Sub-slices that start `step` apart. The last is shorter if `ragged`.
-    Pieces { slice: Slice, size: Expr, step: Expr, ragged: bool },
+    Pieces {
+        slice: Slice,
+        size: Expr,
+        step: Expr,
+        ragged: bool,
+    },
     /// Item `k` is the inner one's `first + k * step`, or `first - k` backwards.
-    Reindex { inner: Box<Iter<'l>>, first: Expr, step: Option<Expr> },
+    Reindex {
+        inner: Box<Iter<'l>>,
+        first: Expr,
+        step: Option<Expr>,
+    },
     Enumerate(Box<Iter<'l>>),
     Zip(Box<Iter<'l>>, Box<Iter<'l>>),
     Copied(Box<Iter<'l>>),
@@ -33,7 +46,11 @@ impl<'l> Iter<'l> {
     fn inner(&self) -> impl Iterator<Item = &Self> {
         let inner = match &self.source {
             Source::Zip(a, b) => [Some(&**a), Some(&**b)],
-            Source::Reindex { inner, .. } | Source::Enumerate(inner) | Source::Copied(inner) | Source::Map(inner, _) | Source::Filter(inner, ..) => [Some(&**inner), None],
+            Source::Reindex { inner, .. }
+            | Source::Enumerate(inner)
+            | Source::Copied(inner)
+            | Source::Map(inner, _)
+            | Source::Filter(inner, ..) => [Some(&**inner), None],
             _ => [None, None],
         };
         inner.into_iter().flatten()
@@ -63,7 +80,9 @@ impl<'l> Lower<'l> {
                 let mut count = Expr::op(Op::Count, Prim::Usize, vec![start.clone(), end.clone()]);
                 if inclusive {
                     // No loop gets through 2^64 turns, so one fewer does no harm.
-                    count = start.le(&end).select(&count.min(&Expr::index(u64::MAX - 1)).advance(&Expr::index(1)), &Expr::index(0));
+                    count = start
+                        .le(&end)
+                        .select(&count.min(&Expr::index(u64::MAX - 1)).advance(&Expr::index(1)), &Expr::index(0));
                 }
                 Ok(Iter { count: self.atom(count), source: Source::Range { start, end: Some(end), inclusive } })
             }
@@ -82,11 +101,17 @@ impl<'l> Lower<'l> {
         }
     }
 
-    /// Requires that the count is exact, and that each number below it has an item.
-    pub(super) fn indexed(&mut self, items: Iter<'l>) -> Flow<Iter<'l>> {
+    /// Requires that each number below the count has an item, and with `to_the_end` that the count is exact.
+    pub(super) fn indexed(&mut self, items: Iter<'l>, to_the_end: bool) -> Flow<Iter<'l>> {
         if items.skip_label().is_some() {
-            return Err(self.refuse("this cannot follow `filter` in a codelet", "put it before the `filter`, or use a loop with `if`"));
-        } else if let Source::Range { start, end: Some(end), inclusive: true } = &items.source && start.ty.bytes() == 8 {
+            return Err(self.refuse(
+                "this cannot follow `filter` in a codelet",
+                "put it before the `filter`, or use a loop with `if`",
+            ));
+        } else if let Source::Range { start, end: Some(end), inclusive: true } = &items.source
+            && start.ty.bytes() == 8
+            && to_the_end
+        {
             let (least, greatest) = start.ty.range();
             let fits = Expr::int(least, start.ty).lt(start).or(&end.lt(&Expr::int(greatest, end.ty)));
             self.require(fits, "length of a range", "the range {}..={} has 2^64 items", &[start, end]);
@@ -107,7 +132,12 @@ impl<'l> Lower<'l> {
             Source::Pieces { slice, size, step, ragged } => {
                 let start = self.atom(Expr::index(0).nth(k, step));
                 self.assume(if *ragged { start.lt(&slice.length) } else { start.advance(size).le(&slice.length) });
-                Value::slice(slice.part(&start, if *ragged { self.atom(size.min(&slice.length.sub(&start))) } else { size.clone() }))
+                Value::slice(
+                    slice.part(
+                        &start,
+                        if *ragged { self.atom(size.min(&slice.length.sub(&start))) } else { size.clone() },
+                    ),
+                )
             }
             Source::Reindex { inner, first, step } => {
                 let k = match step {
@@ -122,11 +152,15 @@ impl<'l> Lower<'l> {
             }
             Source::Enumerate(inner) => Value::Fields(vec![Value::Scalar(k.clone()), self.item(inner, k)?]),
             Source::Zip(a, b) => Value::Fields(vec![self.item(a, k)?, self.item(b, k)?]),
-            Source::Copied(inner) => self.item(inner, k).and_then(|item| self.dereference(item)).and_then(|place| self.read(&place))?,
+            Source::Copied(inner) => {
+                self.item(inner, k).and_then(|item| self.dereference(item)).and_then(|place| self.read(&place))?
+            }
             Source::Map(inner, closure) => self.item(inner, k).and_then(|item| self.apply(closure, vec![item]))?,
             Source::Filter(inner, closure, skip) => {
                 let item = self.item(inner, k)?;
-                let keep = self.apply(closure, vec![Value::reference(Place::Value(item.clone()))]).and_then(|keep| self.scalar(keep))?;
+                let keep = self
+                    .apply(closure, vec![Value::reference(Place::Value(item.clone()))])
+                    .and_then(|keep| self.scalar(keep))?;
                 let jump = self.tables.stmt(self.at, Kind::Break(*skip));
                 self.emit(Kind::If(keep.not(), vec![jump], Vec::new()));
                 item
@@ -134,7 +168,11 @@ impl<'l> Lower<'l> {
         })
     }
 
-    pub(super) fn each_item(&mut self, items: &Iter<'l>, body: impl FnOnce(&mut Self, Value<'l>) -> Flow<()>) -> Flow<()> {
+    pub(super) fn each_item(
+        &mut self,
+        items: &Iter<'l>,
+        body: impl FnOnce(&mut Self, Value<'l>) -> Flow<()>,
+    ) -> Flow<()> {
         if let Source::Range { start, end: Some(end), inclusive: false } = &items.source {
             return self.count_up("", start.clone(), end.clone(), |this, item| body(this, Value::Scalar(item.clone())));
         }
@@ -144,7 +182,9 @@ impl<'l> Lower<'l> {
             // An iterator may be copied, so each loop over it gets a label of its own.
             let (label, (mut turn, _)) = (this.tables.id(), this.apart(turn)?);
             crate::ir::rewrite(&mut turn, &mut |mut stmt, into| {
-                if let Kind::Break(target) = &mut stmt.kind && *target == skip {
+                if let Kind::Break(target) = &mut stmt.kind
+                    && *target == skip
+                {
                     *target = label;
                 }
                 into.push(stmt);
@@ -174,13 +214,25 @@ impl<'l> Lower<'l> {
     }
 
     /// A method of `Iterator`, given its other arguments, and the types of the last of those and of the result.
-    pub(super) fn iterator_method(&mut self, name: &str, items: Iter<'l>, others: Vec<Value<'l>>, [argument, result]: [&Ty; 2]) -> Flow<Value<'l>> {
+    pub(super) fn iterator_method(
+        &mut self,
+        name: &str,
+        items: Iter<'l>,
+        others: Vec<Value<'l>>,
+        [argument, result]: [&Ty; 2],
+    ) -> Flow<Value<'l>> {
         let mut others = others.into_iter();
         let mut next = || others.next().unwrap_or(Value::UNIT);
         let (zero, one) = (Expr::index(0), Expr::index(1));
-        let items = if matches!(name, "rev" | "step_by" | "skip" | "take" | "enumerate" | "zip" | "len") { self.indexed(items)? } else { items };
+        let items = if matches!(name, "rev" | "step_by" | "skip" | "take" | "enumerate" | "zip" | "len") {
+            self.indexed(items, matches!(name, "rev" | "step_by" | "len"))?
+        } else {
+            items
+        };
         if matches!(name, "step_by" | "skip") && items.runs_code() {
-            return Err(self.refuse(format_args!("`{name}` cannot follow `map` in a codelet"), "put it before the `map`"));
+            return Err(
+                self.refuse(format_args!("`{name}` cannot follow `map` in a codelet"), "put it before the `map`")
+            );
         }
         let adapted = match name {
             "iter" | "iter_mut" | "into_iter" => items,
@@ -196,11 +248,17 @@ impl<'l> Lower<'l> {
                     "skip" => (Expr::op(Op::Count, Prim::Usize, vec![n.clone(), items.count.clone()]), n, one),
                     _ => (items.count.min(&n), zero, one),
                 };
-                Iter { count: self.atom(count), source: Source::Reindex { inner: Box::new(items), first, step: Some(step) } }
+                Iter {
+                    count: self.atom(count),
+                    source: Source::Reindex { inner: Box::new(items), first, step: Some(step) },
+                }
             }
             "zip" => {
-                let other = self.iterator(next(), argument).and_then(|other| self.indexed(other))?;
-                Iter { count: self.atom(items.count.min(&other.count)), source: Source::Zip(Box::new(items), Box::new(other)) }
+                let other = self.iterator(next(), argument).and_then(|other| self.indexed(other, false))?;
+                Iter {
+                    count: self.atom(items.count.min(&other.count)),
+                    source: Source::Zip(Box::new(items), Box::new(other)),
+                }
             }
             "enumerate" => items.wrap(Source::Enumerate),
             "copied" | "cloned" => items.wrap(Source::Copied),
@@ -225,10 +283,17 @@ impl<'l> Lower<'l> {
         let (mut body, _) = self.apart(|this| {
             this.each_item(items, |this, mut item| match name {
                 "for_each" => this.apply(&first, vec![item]).map(drop),
-                "fold" => this.read(&total).and_then(|so_far| this.apply(&second, vec![so_far, item])).and_then(|next| this.store(&total, next)),
+                "fold" => this
+                    .read(&total)
+                    .and_then(|so_far| this.apply(&second, vec![so_far, item]))
+                    .and_then(|next| this.store(&total, next)),
                 "count" => this.update_place(&total, Binary::Add, Value::Scalar(Expr::index(1))),
                 "any" | "all" => {
-                    let (passes, &Place::Var(answer)) = (this.apply(&first, vec![item]).and_then(|passes| this.scalar(passes))?, &total) else { return Err(this.ill_typed()) };
+                    let (passes, &Place::Var(answer)) =
+                        (this.apply(&first, vec![item]).and_then(|passes| this.scalar(passes))?, &total)
+                    else {
+                        return Err(this.ill_typed());
+                    };
                     this.when(if name == "any" { passes } else { passes.not() }, |this| {
                         this.emit(Kind::Assign(Target::Var(answer), None, Expr::truth(name == "any")));
                         this.emit(Kind::Break(done));
@@ -243,7 +308,11 @@ impl<'l> Lower<'l> {
                 }
             })
         })?;
-        if matches!(name, "any" | "all") { self.emit(Kind::Block(done, body)) } else { self.block.append(&mut body) }
+        if matches!(name, "any" | "all") {
+            self.emit(Kind::Block(done, body))
+        } else {
+            self.block.append(&mut body)
+        }
         self.read(&total)
     }
 }

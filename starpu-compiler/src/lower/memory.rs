@@ -17,12 +17,19 @@ fn joined(name: &str, field: &str) -> String {
 
 impl<'l> Lower<'l> {
     pub(super) fn fields(&self, ty: &Ty) -> Option<(String, Vec<(String, Ty)>)> {
-        let pair = |name: &str, first: &str, second: &str, ty: &Ty| Some((name.into(), vec![(first.into(), ty.clone()), (second.into(), ty.clone())]));
+        let pair = |name: &str, first: &str, second: &str, ty: &Ty| {
+            Some((name.into(), vec![(first.into(), ty.clone()), (second.into(), ty.clone())]))
+        };
         match ty {
-            Ty::Tuple(items) => Some(("tuple".into(), items.iter().enumerate().map(|(k, item)| (k.to_string(), item.clone())).collect())),
+            Ty::Tuple(items) => Some((
+                "tuple".into(),
+                items.iter().enumerate().map(|(k, item)| (k.to_string(), item.clone())).collect(),
+            )),
             Ty::Of(Family::Complex, part) => pair("complex", "re", "im", part),
             Ty::Of(Family::Range | Family::RangeInclusive, bound) => pair("range", "start", "end", bound),
-            Ty::Named(key) if let Item::Struct { name, fields } = &*self.library[key] => Some((name.clone(), fields.clone())),
+            Ty::Named(key) if let Item::Struct { name, fields } = &*self.library[key] => {
+                Some((name.clone(), fields.clone()))
+            }
             _ => None,
         }
     }
@@ -57,8 +64,12 @@ impl<'l> Lower<'l> {
         let further = |step| Access { path: access.path.iter().cloned().chain([step]).collect(), ..access.clone() };
         match self.tables.layout_at(&access) {
             Layout::Scalar(_) => Place::Memory(access),
-            Layout::Struct(id) => Place::Fields((0..self.tables.structs[*id].fields.len()).map(|k| self.place_at(further(Step::Field(k)))).collect()),
-            Layout::Array(_, length) => Place::Slice(Slice { first: further(Step::Index(Expr::index(0))), length: Expr::index(*length) }),
+            Layout::Struct(id) => Place::Fields(
+                (0..self.tables.structs[*id].fields.len()).map(|k| self.place_at(further(Step::Field(k)))).collect(),
+            ),
+            Layout::Array(_, length) => {
+                Place::Slice(Slice { first: further(Step::Index(Expr::index(0))), length: Expr::index(*length) })
+            }
         }
     }
 
@@ -82,13 +93,19 @@ impl<'l> Lower<'l> {
     pub(super) fn allocate(&mut self, name: &str, ty: &Ty, example: Option<&Value<'l>>) -> Flow<Place<'l>> {
         if let Some((_, fields)) = self.fields(ty) {
             let example = |k| if let Some(Value::Fields(examples)) = example { examples.get(k) } else { None };
-            let fields = fields.iter().enumerate().map(|(k, (field, ty))| self.allocate(&joined(name, field), ty, example(k)));
+            let fields =
+                fields.iter().enumerate().map(|(k, (field, ty))| self.allocate(&joined(name, field), ty, example(k)));
             return fields.collect::<Flow<_>>().map(Place::Fields);
         }
         match (ty, example) {
-            (Ty::Array(item, length), _) => self.layout(item).map(|element| Place::Slice(self.local_array(name, element, *length))),
+            (Ty::Array(item, length), _) => {
+                self.layout(item).map(|element| Place::Slice(self.local_array(name, element, *length)))
+            }
             (Ty::Prim(_) | Ty::Named(_), _) => self.prim(ty).map(|prim| Place::Var(self.variable(name, prim))),
-            (_, None) => Err(self.refuse("a reference in a codelet must get its value where it is declared", "write `let x = if .. { .. } else { .. };`")),
+            (_, None) => Err(self.refuse(
+                "a reference in a codelet must get its value where it is declared",
+                "write `let x = if .. { .. } else { .. };`",
+            )),
             (_, Some(example)) => {
                 let mut slot = example.clone();
                 slot.leaves(&mut |leaf| match leaf {
@@ -113,9 +130,15 @@ impl<'l> Lower<'l> {
         match (&mut value, ty) {
             (Value::Fields(values), _) if let Some((_, fields)) = self.fields(ty) => {
                 let fields = fields.iter().zip(std::mem::take(values));
-                fields.map(|((field, ty), value)| self.hold(&joined(name, field), ty, mutable, value)).collect::<Flow<_>>().map(Place::Fields)
+                fields
+                    .map(|((field, ty), value)| self.hold(&joined(name, field), ty, mutable, value))
+                    .collect::<Flow<_>>()
+                    .map(Place::Fields)
             }
-            (_, Ty::Array(item, length)) => self.layout(item).and_then(|element| self.hold_array(name, element, *length, mutable, value)).map(Place::Slice),
+            (_, Ty::Array(item, length)) => self
+                .layout(item)
+                .and_then(|element| self.hold_array(name, element, *length, mutable, value))
+                .map(Place::Slice),
             (Value::Iter(_) | Value::Closure(..) | Value::OpenRange { .. }, _) => Ok(Place::Value(value)),
             _ if mutable => {
                 let place = self.allocate(name, ty, Some(&value))?;
@@ -129,9 +152,15 @@ impl<'l> Lower<'l> {
                 }
                 Ok(Place::Value(value))
             }
-            (Value::Scalar(expr), _) if !name.is_empty() => Ok(Place::Value(Value::Scalar(self.define(name, expr.clone())))),
+            (Value::Scalar(expr), _) if !name.is_empty() => {
+                Ok(Place::Value(Value::Scalar(self.define(name, expr.clone()))))
+            }
             _ => {
-                value.leaves(&mut |leaf| if let Leaf::Expr(expr) = leaf { *expr = self.atom(expr.clone()) });
+                value.leaves(&mut |leaf| {
+                    if let Leaf::Expr(expr) = leaf {
+                        *expr = self.atom(expr.clone())
+                    }
+                });
                 Ok(Place::Value(value))
             }
         }
@@ -148,15 +177,22 @@ impl<'l> Lower<'l> {
             }
         }
         let mut leaves = Vec::new();
-        if !mutable && length > 0 && value.scalars(TABLE, &mut leaves).is_some() && leaves.iter().all(Expr::is_literal) {
-            return Ok(Slice::whole(self.tables.buffer(name, element, Space::Table { length, leaves }), Expr::index(length)));
+        if !mutable && length > 0 && value.scalars(TABLE, &mut leaves).is_some() && leaves.iter().all(Expr::is_literal)
+        {
+            return Ok(Slice::whole(
+                self.tables.buffer(name, element, Space::Table { length, leaves }),
+                Expr::index(length),
+            ));
         }
         let slice = self.local_array(name, element, length);
         let (mut innermost, mut leaves) = (&value, Vec::new());
         while let Value::Repeat(item, _) = innermost {
             innermost = item;
         }
-        if matches!(value, Value::Repeat(..)) && innermost.scalars(4, &mut leaves).is_some() && leaves.iter().all(|leaf| *leaf == leaves[0]) {
+        if matches!(value, Value::Repeat(..))
+            && innermost.scalars(4, &mut leaves).is_some()
+            && leaves.iter().all(|leaf| *leaf == leaves[0])
+        {
             self.emit(Kind::Fill(slice.first.buffer, leaves.remove(0)));
         } else {
             self.store(&Place::Slice(slice.clone()), value)?;
@@ -166,12 +202,17 @@ impl<'l> Lower<'l> {
 
     /// The position of a scalar among a table's, if its indices are literals.
     fn table_entry(&self, access: &Access) -> Option<Expr> {
-        let Buffer { space: Space::Table { leaves, .. }, element, .. } = &self.tables.buffers[access.buffer] else { return None };
-        let (mut layout, mut at) = (element, (access.row.as_int()? as u64).checked_mul(self.tables.leaf_count(element))?);
+        let Buffer { space: Space::Table { leaves, .. }, element, .. } = &self.tables.buffers[access.buffer] else {
+            return None;
+        };
+        let (mut layout, mut at) =
+            (element, (access.row.as_int()? as u64).checked_mul(self.tables.leaf_count(element))?);
         for step in &access.path {
             let next = self.tables.step(layout, step);
             at = at.checked_add(match (layout, step) {
-                (Layout::Struct(id), Step::Field(k)) => self.tables.structs[*id].fields[..*k].iter().map(|field| self.tables.leaf_count(&field.1)).sum(),
+                (Layout::Struct(id), Step::Field(k)) => {
+                    self.tables.structs[*id].fields[..*k].iter().map(|field| self.tables.leaf_count(&field.1)).sum()
+                }
                 (_, Step::Index(index)) => (index.as_int()? as u64).checked_mul(self.tables.leaf_count(next))?,
                 _ => return None,
             })?;
@@ -181,7 +222,8 @@ impl<'l> Lower<'l> {
     }
 
     pub(super) fn load(&mut self, access: &Access) -> Expr {
-        let value = self.table_entry(access).unwrap_or_else(|| Expr::load(access.clone(), self.tables.scalar_at(access)));
+        let value =
+            self.table_entry(access).unwrap_or_else(|| Expr::load(access.clone(), self.tables.scalar_at(access)));
         let value = self.define("", value);
         if let Some(limit) = self.tables.buffers[access.buffer].limit.clone() {
             self.assume(value.cast(limit.ty).lt(&limit));
@@ -196,10 +238,14 @@ impl<'l> Lower<'l> {
             Place::Fields(fields) => Value::Fields(fields.iter().map(|field| self.read(field)).collect::<Flow<_>>()?),
             Place::Value(value) => value.clone(),
             Place::Slice(slice) => {
-                let length = slice.length.as_int().ok_or_else(|| self.refuse("a slice cannot be used as a value in a codelet", "go through its elements"))? as u64;
+                let length = slice.length.as_int().ok_or_else(|| {
+                    self.refuse("a slice cannot be used as a value in a codelet", "go through its elements")
+                })? as u64;
                 let element = self.tables.layout_at(&slice.first).clone();
                 if self.tables.leaf_count(&element).saturating_mul(length) <= SMALL {
-                    Value::Elements((0..length).map(|k| self.read(&self.element(slice, &Expr::index(k)))).collect::<Flow<_>>()?)
+                    Value::Elements(
+                        (0..length).map(|k| self.read(&self.element(slice, &Expr::index(k)))).collect::<Flow<_>>()?,
+                    )
                 } else if self.tables.buffers[slice.first.buffer].space.is_constant() {
                     Value::Stored(slice.clone())
                 } else {
@@ -227,7 +273,9 @@ impl<'l> Lower<'l> {
     pub(super) fn target(&self, place: &Place<'l>) -> Flow<Target> {
         match place {
             Place::Var(var) => Ok(Target::Var(*var)),
-            Place::Memory(access) if !self.tables.buffers[access.buffer].space.is_constant() => Ok(Target::Memory(access.clone())),
+            Place::Memory(access) if !self.tables.buffers[access.buffer].space.is_constant() => {
+                Ok(Target::Memory(access.clone()))
+            }
             _ => Err(self.ill_typed()),
         }
     }
@@ -236,7 +284,9 @@ impl<'l> Lower<'l> {
         match (place, value) {
             (Place::Ignored, _) => Ok(()),
             (Place::Slot(slot), value) => self.rebind(slot.clone(), value),
-            (Place::Fields(places), Value::Fields(values)) => places.iter().zip(values).try_for_each(|(place, value)| self.store(place, value)),
+            (Place::Fields(places), Value::Fields(values)) => {
+                places.iter().zip(values).try_for_each(|(place, value)| self.store(place, value))
+            }
             (Place::Slice(slice), Value::Elements(values)) => {
                 (0..).zip(values).try_for_each(|(k, value)| self.store(&self.element(slice, &Expr::index(k)), value))
             }
@@ -291,7 +341,9 @@ impl<'l> Lower<'l> {
     }
 
     pub(super) fn copy(&mut self, to: &Slice, from: &Slice) -> Flow<()> {
-        self.bulk(to, |this, k| this.read(&this.element(from, k)).and_then(|value| this.store(&this.element(to, k), value)))
+        self.bulk(to, |this, k| {
+            this.read(&this.element(from, k)).and_then(|value| this.store(&this.element(to, k), value))
+        })
     }
 
     /// A loop over a slice whose iterations are independent, and run in parallel where that can pay.

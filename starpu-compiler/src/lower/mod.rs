@@ -73,7 +73,20 @@ impl<'l> Lower<'l> {
     fn new(library: &'l Library, methods: &'l typed_arena::Arena<Function>) -> Self {
         let (instances, constants, tables, block, frames, loops) = Default::default();
         let at = ir::Place { file: 0, line: 0, span: Span::call_site() };
-        Self { library, methods, instances, constants, tables, block, frames, loops, is_alone: false, at, depth: 0, size: 0 }
+        Self {
+            library,
+            methods,
+            instances,
+            constants,
+            tables,
+            block,
+            frames,
+            loops,
+            is_alone: false,
+            at,
+            depth: 0,
+            size: 0,
+        }
     }
 
     fn frame(&mut self) -> &mut Frame<'l> {
@@ -167,7 +180,12 @@ impl<'l> Lower<'l> {
 
     /// As [`check`](Self::check), with `{}` in the message for each value.
     fn require(&mut self, condition: Expr, what: &str, message: &str, values: &[&Expr]) {
-        self.check(condition, what, &message.split("{}").collect::<Vec<_>>(), values.iter().map(|&value| value.clone()).collect());
+        self.check(
+            condition,
+            what,
+            &message.split("{}").collect::<Vec<_>>(),
+            values.iter().map(|&value| value.clone()).collect(),
+        );
     }
 
     fn assume(&mut self, fact: Expr) {

@@ -17,7 +17,11 @@ pub(super) enum Value<'l> {
     Ref(Box<Place<'l>>),
     Matrix(Matrix),
     Csr(Box<Csr>),
-    OpenRange { start: Option<Expr>, end: Option<Expr>, inclusive: bool },
+    OpenRange {
+        start: Option<Expr>,
+        end: Option<Expr>,
+        inclusive: bool,
+    },
     Iter(Box<Iter<'l>>),
     Closure(&'l [hir::Pat], &'l hir::Expr),
 }
@@ -129,7 +133,9 @@ impl<'l> Value<'l> {
 
     pub fn as_pair(&self) -> Option<(Expr, Expr)> {
         match self {
-            Self::Fields(fields) if let [Self::Scalar(a), Self::Scalar(b)] = &fields[..] => Some((a.clone(), b.clone())),
+            Self::Fields(fields) if let [Self::Scalar(a), Self::Scalar(b)] = &fields[..] => {
+                Some((a.clone(), b.clone()))
+            }
             _ => None,
         }
     }
@@ -159,7 +165,9 @@ impl<'l> Value<'l> {
         match self {
             Self::Scalar(expr) => (into.len() < most).then(|| into.push(expr.clone())),
             Self::Fields(items) | Self::Elements(items) => items.iter().try_for_each(|item| item.scalars(most, into)),
-            Self::Repeat(item, length) if *length <= most as u64 => (0..*length).try_for_each(|_| item.scalars(most, into)),
+            Self::Repeat(item, length) if *length <= most as u64 => {
+                (0..*length).try_for_each(|_| item.scalars(most, into))
+            }
             _ => None,
         }
     }

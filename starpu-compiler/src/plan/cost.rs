@@ -25,7 +25,13 @@ fn weight(expr: &Expr) -> f64 {
     let mut total = 0.0;
     expr.each(&mut |expr| {
         total += match &*expr.node {
-            Node::Op(Op::Math("abs" | "floor" | "ceil" | "trunc" | "copysign" | "mul_add" | "count_ones" | "leading_zeros" | "trailing_zeros"), _) => 1.0,
+            Node::Op(
+                Op::Math(
+                    "abs" | "floor" | "ceil" | "trunc" | "copysign" | "mul_add" | "count_ones" | "leading_zeros"
+                    | "trailing_zeros",
+                ),
+                _,
+            ) => 1.0,
             Node::Op(Op::Div | Op::Rem | Op::Math("sqrt" | "round" | "round_ties_even"), _) => 8.0,
             Node::Op(Op::Math(_), _) => 40.0,
             Node::Op(Op::Opaque | Op::Input(_), _) => 0.0,
@@ -84,7 +90,8 @@ impl<'t> Foresight<'t> {
     fn block(&mut self, block: &Block, times: &Expr, cost: &mut Cost) -> Expr {
         let (mut straight, mut loops) = (0.0, Vec::new());
         for stmt in block {
-            straight += stmt.kind.exprs().into_iter().map(weight).sum::<f64>() + f64::from(u8::from(!matches!(stmt.kind, Kind::Let(..))));
+            straight += stmt.kind.exprs().into_iter().map(weight).sum::<f64>()
+                + f64::from(u8::from(!matches!(stmt.kind, Kind::Let(..))));
             let turns = match &stmt.kind {
                 Kind::Let(var, value) => {
                     self.typical.extend(self.is_typical(value).then_some(*var));
@@ -106,14 +113,22 @@ impl<'t> Foresight<'t> {
                 Kind::Call(_) => {
                     let mut call = stmt.kind.clone();
                     cost.bounded &= !call.exprs().into_iter().any(|arg| self.is_typical(arg));
-                    match (call.exprs_mut().into_iter().try_for_each(|arg| self.foresee(arg).map(|value| *arg = value)), call) {
+                    match (
+                        call.exprs_mut().into_iter().try_for_each(|arg| self.foresee(arg).map(|value| *arg = value)),
+                        call,
+                    ) {
                         (Some(()), Kind::Call(call)) => cost.calls.push((times.clone(), *call)),
                         _ => (cost.bounded, straight) = (false, straight + 1e6),
                     }
                     continue;
                 }
                 Kind::For(each) => self.turns(each.var, &each.start, &each.end, cost),
-                Kind::Parallel(each) => each.axes.iter().map(|(var, count)| self.turns(*var, &Expr::index(0), count, cost)).reduce(|a, b| a.mul(&b)).expect("a loop has an axis"),
+                Kind::Parallel(each) => each
+                    .axes
+                    .iter()
+                    .map(|(var, count)| self.turns(*var, &Expr::index(0), count, cost))
+                    .reduce(|a, b| a.mul(&b))
+                    .expect("a loop has an axis"),
                 Kind::Loop(_) => {
                     cost.bounded = false;
                     number(GUESS)
@@ -122,7 +137,11 @@ impl<'t> Foresight<'t> {
             };
             for inner in stmt.kind.blocks() {
                 let inner = self.block(inner, &times.mul(&turns), cost);
-                let inner = if matches!(stmt.kind, Kind::If(..) | Kind::Block(..)) { inner } else { turns.mul(&inner.add(&number(1.0))) };
+                let inner = if matches!(stmt.kind, Kind::If(..) | Kind::Block(..)) {
+                    inner
+                } else {
+                    turns.mul(&inner.add(&number(1.0)))
+                };
                 match inner.as_float() {
                     Some(known) => straight += known,
                     None => loops.push(inner),
@@ -147,7 +166,9 @@ pub fn always_ends(tables: &Tables, body: &Block) -> bool {
     each_stmt(body, &mut |stmt| match &stmt.kind {
         Kind::Let(var, value) => on_data[*var] = depends(value, &on_data),
         Kind::Loop(_) => ends = false,
-        Kind::For(_) | Kind::Parallel(_) | Kind::Call(_) => ends &= !stmt.kind.exprs().into_iter().any(|bound| depends(bound, &on_data)),
+        Kind::For(_) | Kind::Parallel(_) | Kind::Call(_) => {
+            ends &= !stmt.kind.exprs().into_iter().any(|bound| depends(bound, &on_data))
+        }
         _ => {}
     });
     ends

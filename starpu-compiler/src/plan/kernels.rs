@@ -66,13 +66,17 @@ pub fn serial(tables: &mut Tables, mut body: Block, at: Place) -> Built {
 pub fn parallel(tables: &mut Tables, each: Parallel, partials: &[Partial], at: Place) -> Built {
     let (mut this, is_groups) = (builder(tables, at), each.kind == Parallelism::Groups);
     (this.built.lanes, this.built.per_lane) = (is_groups.then(|| each.group_size()), each.per_lane);
-    this.built.independent = each.in_order.is(0) && !each.body.iter().any(|stmt| stmt.contains(&|kind| matches!(kind, Kind::Atomic(..))));
+    this.built.independent =
+        each.in_order.is(0) && !each.body.iter().any(|stmt| stmt.contains(&|kind| matches!(kind, Kind::Atomic(..))));
     let (mut kernel, mut body) = (this.start_reductions(&each.reductions), each.body);
     if is_groups {
         let outer = each.reductions.iter().map(|reduction| reduction.0).collect();
         let failed = has_check(&body).then(|| this.shared("failed", Prim::U32, 1));
         if let Some(flag) = failed {
-            kernel.extend([this.leader(Kind::Assign(Target::Memory(first(flag)), None, Expr::int(0, Prim::U32))), this.stmt(Kind::Barrier)]);
+            kernel.extend([
+                this.leader(Kind::Assign(Target::Memory(first(flag)), None, Expr::int(0, Prim::U32))),
+                this.stmt(Kind::Barrier),
+            ]);
         }
         body = this.group(body, &outer, failed);
     } else if has_check(&body) {
@@ -81,16 +85,29 @@ pub fn parallel(tables: &mut Tables, each: Parallel, partials: &[Partial], at: P
         kernel.push(this.stmt(Kind::Declare(turns)));
         let stop = this.when(Expr::thread(Thread::Failed), [Kind::Break(this.exit)]);
         let is_due = this.tables.read(turns).rem(&Expr::index(PATIENCE)).equals(&Expr::index(0));
-        body.splice(..0, [Kind::Assign(Target::Var(turns), Some(Op::Add), Expr::index(1)), this.when(is_due, [stop])].map(|kind| this.stmt(kind)));
+        body.splice(
+            ..0,
+            [Kind::Assign(Target::Var(turns), Some(Op::Add), Expr::index(1)), this.when(is_due, [stop])]
+                .map(|kind| this.stmt(kind)),
+        );
     }
     for (axis, (var, end)) in each.axes.into_iter().enumerate() {
-        let [start, step] = if is_groups { [Thread::Group(axis), Thread::Groups(axis)] } else { [Thread::Global(axis), Thread::Globals(axis)] }.map(Expr::thread);
+        let [start, step] = if is_groups {
+            [Thread::Group(axis), Thread::Groups(axis)]
+        } else {
+            [Thread::Global(axis), Thread::Globals(axis)]
+        }
+        .map(Expr::thread);
         body = vec![this.stmt(Kind::For(Box::new(For { var, start, end, step: Some(step), body })))];
     }
     kernel.push(this.stmt(Kind::Block(this.exit, body)));
     for Partial { var, op, parts, .. } in partials {
         let total = this.combine(*var, *op, &mut kernel);
-        kernel.push(this.leader(Kind::Assign(Target::Memory(Access::element(*parts, Expr::thread(Thread::Block))), None, total)));
+        kernel.push(this.leader(Kind::Assign(
+            Target::Memory(Access::element(*parts, Expr::thread(Thread::Block))),
+            None,
+            total,
+        )));
     }
     Built { body: kernel, ..this.built }
 }
@@ -101,7 +118,11 @@ pub fn merge(tables: &mut Tables, partials: &[Partial], blocks: VarId, at: Place
     for Partial { var, op, parts, cell } in partials {
         kernel.extend(this.start_reductions(&[(*var, *op)]));
         let take = |this: &mut Builder<'_>, k: Expr| {
-            vec![this.stmt(Kind::Assign(Target::Var(*var), Some(*op), Expr::load(Access::element(*parts, k), this.tables.vars[*var].ty)))]
+            vec![this.stmt(Kind::Assign(
+                Target::Var(*var),
+                Some(*op),
+                Expr::load(Access::element(*parts, k), this.tables.vars[*var].ty),
+            ))]
         };
         kernel.push(this.over_lanes(this.tables.read(blocks), take));
         let total = this.combine(*var, *op, &mut kernel);
@@ -142,7 +163,9 @@ impl Builder<'_> {
         let (element, space) = (Layout::Scalar(ty), Space::Local { length });
         // No name of the user's has a space in it.
         let name = format!("group {name}");
-        let known = self.built.shared.iter().copied().find(|&buffer| (&self.tables.buffers[buffer].name, &self.tables.buffers[buffer].element) == (&name, &element));
+        let known = self.built.shared.iter().copied().find(|&buffer| {
+            (&self.tables.buffers[buffer].name, &self.tables.buffers[buffer].element) == (&name, &element)
+        });
         known.unwrap_or_else(|| {
             self.built.shared.push(self.tables.buffer(&name, element, space));
             self.built.shared[self.built.shared.len() - 1]
@@ -152,7 +175,8 @@ impl Builder<'_> {
     /// A loop in which the threads of a block share the numbers below `end`.
     fn over_lanes(&mut self, end: Expr, body: impl FnOnce(&mut Self, Expr) -> Block) -> Stmt {
         let var = self.tables.var("lane", Prim::Usize, false);
-        let (start, step, body) = (Expr::thread(Thread::Lane), Some(Expr::thread(Thread::Lanes)), body(self, self.tables.read(var)));
+        let (start, step, body) =
+            (Expr::thread(Thread::Lane), Some(Expr::thread(Thread::Lanes)), body(self, self.tables.read(var)));
         self.stmt(Kind::For(Box::new(For { var, start, end, step, body })))
     }
 
@@ -169,22 +193,34 @@ impl Builder<'_> {
     }
 
     fn start_reductions(&mut self, reductions: &[(VarId, Op)]) -> Block {
-        let start = |&(var, op): &(VarId, Op)| [Kind::Declare(var), Kind::Assign(Target::Var(var), None, op.identity(self.tables.vars[var].ty))];
+        let start = |&(var, op): &(VarId, Op)| {
+            [Kind::Declare(var), Kind::Assign(Target::Var(var), None, op.identity(self.tables.vars[var].ty))]
+        };
         reductions.iter().flat_map(start).collect::<Vec<_>>().into_iter().map(|kind| self.stmt(kind)).collect()
     }
 
     /// Merges every thread's `var` in a fixed tree, and gives each thread the result.
     fn combine(&mut self, var: VarId, op: Op, into: &mut Block) -> Expr {
-        let (ty, lane, width) = (self.tables.vars[var].ty, Expr::thread(Thread::Lane), self.built.threads().next_power_of_two());
+        let (ty, lane, width) =
+            (self.tables.vars[var].ty, Expr::thread(Thread::Lane), self.built.threads().next_power_of_two());
         let tree = self.shared("tree", ty, self.built.threads());
         let slot = |at: &Expr| Access::element(tree, at.clone());
-        into.extend([Kind::Assign(Target::Memory(slot(&lane)), None, self.tables.read(var)), Kind::Barrier].map(|kind| self.stmt(kind)));
+        into.extend(
+            [Kind::Assign(Target::Memory(slot(&lane)), None, self.tables.read(var)), Kind::Barrier]
+                .map(|kind| self.stmt(kind)),
+        );
         let (level, mut body) = (self.tables.var("level", Prim::Usize, false), Vec::new());
         let half = self.define("half", Expr::index(width / 2).binary(Op::Shr, &self.tables.read(level)), &mut body);
         let merge = Kind::Assign(Target::Memory(slot(&lane)), Some(op), Expr::load(slot(&lane.add(&half)), ty));
         let merge = self.when(lane.lt(&half).and(&lane.add(&half).lt(&Expr::thread(Thread::Lanes))), [merge]);
         body.extend([merge, Kind::Barrier].map(|kind| self.stmt(kind)));
-        into.push(self.stmt(Kind::For(Box::new(For { var: level, start: Expr::index(0), end: Expr::index(width.ilog2().into()), step: None, body }))));
+        into.push(self.stmt(Kind::For(Box::new(For {
+            var: level,
+            start: Expr::index(0),
+            end: Expr::index(width.ilog2().into()),
+            step: None,
+            body,
+        }))));
         let total = self.define("total", Expr::load(first(tree), ty), into);
         into.push(self.stmt(Kind::Barrier));
         total
@@ -213,7 +249,9 @@ impl Builder<'_> {
                     true
                 }
                 Kind::Fill(..) => true,
-                Kind::Let(_, ref value) => matches!(&*value.node, Node::Load(access) if !self.tables.buffers[access.buffer].space.is_constant()),
+                Kind::Let(_, ref value) => {
+                    matches!(&*value.node, Node::Load(access) if !self.tables.buffers[access.buffer].space.is_constant())
+                }
                 Kind::Check(..) => {
                     let mut alone = vec![stmt];
                     self.checks(&mut alone, self.exit, None);
@@ -221,7 +259,9 @@ impl Builder<'_> {
                     continue;
                 }
                 _ => {
-                    stmt.kind.blocks_mut().for_each(|inner| *inner = self.group(std::mem::take(inner), reduced, failed));
+                    stmt.kind
+                        .blocks_mut()
+                        .for_each(|inner| *inner = self.group(std::mem::take(inner), reduced, failed));
                     false
                 }
             };
@@ -235,14 +275,19 @@ impl Builder<'_> {
         let Parallel { axes, mut body, reductions, in_order, .. } = each;
         let (failed, skip) = (failed.filter(|_| has_check(&body)), self.tables.id());
         self.checks(&mut body, skip, failed);
-        let so_far: Vec<_> = reductions.iter().map(|&(var, _)| self.define("before", self.tables.read(var), into)).collect();
-        into.extend(self.start_reductions(&reductions).into_iter().filter(|stmt| !matches!(stmt.kind, Kind::Declare(_))));
+        let so_far: Vec<_> =
+            reductions.iter().map(|&(var, _)| self.define("before", self.tables.read(var), into)).collect();
+        into.extend(
+            self.start_reductions(&reductions).into_iter().filter(|stmt| !matches!(stmt.kind, Kind::Declare(_))),
+        );
 
         let count = self.define("lanes", axes.iter().fold(Expr::index(1), |count, axis| count.mul(&axis.1)), into);
         let turn = |this: &mut Self, mut lane: Expr| {
             let mut turn = Vec::new();
             for (axis, (var, count)) in axes.iter().enumerate() {
-                turn.push(this.stmt(Kind::Let(*var, if axis + 1 == axes.len() { lane.clone() } else { lane.rem(count) })));
+                turn.push(
+                    this.stmt(Kind::Let(*var, if axis + 1 == axes.len() { lane.clone() } else { lane.rem(count) })),
+                );
                 lane = lane.div(count);
             }
             turn.push(this.stmt(Kind::Block(skip, body)));
@@ -252,11 +297,15 @@ impl Builder<'_> {
             into.extend([self.over_lanes(count, turn), self.stmt(Kind::Barrier)]);
         } else {
             // In order, the lanes take one turn each, on the thread that would have run them anyway.
-            let (var, me, width) = (self.tables.var("turn", Prim::Usize, false), Expr::thread(Thread::Lane), Expr::thread(Thread::Lanes));
+            let (var, me, width) =
+                (self.tables.var("turn", Prim::Usize, false), Expr::thread(Thread::Lane), Expr::thread(Thread::Lanes));
             let (round, mut body) = (self.tables.read(var), Vec::new());
             let lane = self.define("lane", in_order.select(&round, &round.mul(&width).add(&me)), &mut body);
             let turn = turn(self, lane.clone());
-            body.extend([Kind::If(lane.rem(&width).equals(&me).and(&lane.lt(&count)), turn, Vec::new()), Kind::Barrier].map(|kind| self.stmt(kind)));
+            body.extend(
+                [Kind::If(lane.rem(&width).equals(&me).and(&lane.lt(&count)), turn, Vec::new()), Kind::Barrier]
+                    .map(|kind| self.stmt(kind)),
+            );
             let end = self.define("turns", in_order.select(&count, &count.div(&width).add(&Expr::index(1))), into);
             into.push(self.stmt(Kind::For(Box::new(For { var, start: Expr::index(0), end, step: None, body }))));
         }

@@ -10,6 +10,9 @@ use super::kernels::{self, Built};
 use crate::ir::*;
 use crate::prim::Prim;
 
+/// A one-thread kernel keeps an array of more bytes than this in the frame, since threads have little of their own.
+const LARGE_ARRAY: u64 = 1024;
+
 pub struct Kernel {
     pub vars: Vec<VarId>,
     pub buffers: Vec<BufferId>,
@@ -30,13 +33,23 @@ struct Splitter<'t> {
     /// How many statements use each variable.
     mentions: HashMap<VarId, usize>,
     cells: BTreeMap<VarId, BufferId>,
+    /// What the host runs once the kernel that is being gathered is launched.
+    after_run: Block,
     kernels: Vec<Kernel>,
     frame: BTreeSet<BufferId>,
 }
 
 pub fn split(tables: &mut Tables, body: Block) -> Split {
     let (on_device, mentions, cells, kernels, frame) = Default::default();
-    let mut splitter = Splitter { tables, on_device, mentions: mentions_in(&body, mentions), cells, kernels, frame };
+    let mut splitter = Splitter {
+        tables,
+        on_device,
+        mentions: mentions_in(&body, mentions),
+        cells,
+        after_run: Vec::new(),
+        kernels,
+        frame,
+    };
     while splitter.mark(&body) {}
     let host = splitter.block(body);
     Split { host, kernels: splitter.kernels, frame: splitter.frame }
@@ -65,7 +78,9 @@ fn touches_data(stmt: &Stmt) -> bool {
 /// Whether the host must run the statement itself. A mere jump is its own business too.
 fn steers(stmt: &Stmt) -> bool {
     stmt.contains(&|kind| matches!(kind, Kind::Parallel(_) | Kind::Call(_) | Kind::Bind(..)))
-        || !touches_data(stmt) && !stmt.contains(&|kind| matches!(kind, Kind::Loop(_) | Kind::For(_))) && !stmt.exits().is_empty()
+        || !touches_data(stmt)
+            && !stmt.contains(&|kind| matches!(kind, Kind::Loop(_) | Kind::For(_)))
+            && !stmt.exits().is_empty()
 }
 
 impl Splitter<'_> {
@@ -115,8 +130,13 @@ impl Splitter<'_> {
         let (mut host, mut run) = (Vec::new(), Vec::new());
         for stmt in block {
             match stmt.kind {
-                Kind::Array(buffer) if self.tables.buffers[buffer].space != Space::Alias => _ = self.frame.insert(buffer),
-                Kind::Declare(var) if self.on_device.contains(&var) => run.push(Stmt { kind: Kind::Assign(Target::Var(var), None, Expr::number(0, self.tables.vars[var].ty)), ..stmt }),
+                Kind::Array(buffer) if self.tables.buffers[buffer].space != Space::Alias => {
+                    _ = self.frame.insert(buffer)
+                }
+                Kind::Declare(var) if self.on_device.contains(&var) => run.push(Stmt {
+                    kind: Kind::Assign(Target::Var(var), None, Expr::number(0, self.tables.vars[var].ty)),
+                    ..stmt
+                }),
                 _ if steers(&stmt) => self.steer(stmt, &mut run, &mut host),
                 _ if self.needs_device(&stmt) => {
                     let jumps = !stmt.exits().is_empty();
@@ -125,10 +145,18 @@ impl Splitter<'_> {
                         self.flush(&mut run, &mut host);
                     }
                 }
+                // In the kernel it fails in its turn, and the host, which checks again after the launch, stops too.
+                Kind::Check(..) if !run.is_empty() => {
+                    self.after_run.push(stmt.clone());
+                    run.push(stmt);
+                }
                 _ => {
                     // It goes ahead of the kernel that is being gathered, unless it could be seen to.
                     let one = std::slice::from_ref(&stmt);
-                    if !assigned_vars(one).is_empty() || !stmt.exits().is_empty() || stmt.contains(&|kind| matches!(kind, Kind::Loop(_) | Kind::For(_))) {
+                    if !assigned_vars(one).is_empty()
+                        || !stmt.exits().is_empty()
+                        || stmt.contains(&|kind| matches!(kind, Kind::Loop(_) | Kind::For(_) | Kind::Check(..)))
+                    {
                         self.flush(&mut run, &mut host);
                     }
                     host.push(stmt);
@@ -178,14 +206,22 @@ impl Splitter<'_> {
             body.push(self.tables.stmt(at, Kind::Assign(Target::Var(exit), None, Expr::int(0, Prim::U32))));
         }
         for stmt in std::mem::take(run) {
-            let shared = stmt.kind.defines().pop().filter(|var| matches!(stmt.kind, Kind::Let(..)) && self.mentions.get(var) != inside.get(var));
+            let shared = stmt
+                .kind
+                .defines()
+                .pop()
+                .filter(|var| matches!(stmt.kind, Kind::Let(..)) && self.mentions.get(var) != inside.get(var));
             body.push(stmt);
             body.extend(shared.map(|var| self.save(var, at)));
         }
         rewrite(&mut body, &mut |stmt, into| match stmt.kind {
+            Kind::Array(buffer) if self.tables.bytes(buffer) > LARGE_ARRAY => _ = self.frame.insert(buffer),
             Kind::Break(label) if let Some(code) = exits.iter().position(|exit| *exit == label) => {
                 let code = Expr::int(code as i128 + 1, Prim::U32);
-                into.extend([Kind::Assign(Target::Var(exit), None, code), Kind::Break(end)].map(|kind| self.tables.stmt(stmt.at, kind)));
+                into.extend(
+                    [Kind::Assign(Target::Var(exit), None, code), Kind::Break(end)]
+                        .map(|kind| self.tables.stmt(stmt.at, kind)),
+                );
             }
             _ => into.push(stmt),
         });
@@ -195,13 +231,17 @@ impl Splitter<'_> {
         let built = kernels::serial(self.tables, body, at);
         let launch = self.launch(built, at);
         host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
+        host.append(&mut self.after_run);
         if !exits.is_empty() {
             let cell = self.cell(exit).buffer;
             host.push(self.tables.stmt(at, Kind::Fetch(exit, cell)));
         }
         for (code, label) in (1..).zip(exits) {
             let jump = vec![self.tables.stmt(at, Kind::Break(label))];
-            host.push(self.tables.stmt(at, Kind::If(self.tables.read(exit).equals(&Expr::int(code, Prim::U32)), jump, Vec::new())));
+            host.push(
+                self.tables
+                    .stmt(at, Kind::If(self.tables.read(exit).equals(&Expr::int(code, Prim::U32)), jump, Vec::new())),
+            );
         }
     }
 
@@ -212,7 +252,9 @@ impl Splitter<'_> {
 
     fn parallel(&mut self, mut each: Parallel, at: Place, host: &mut Block) {
         // The kernel takes these as parameters of their own, whatever it takes them from.
-        for value in each.axes.iter_mut().map(|axis| &mut axis.1).chain([&mut each.in_order]).filter(|value| !value.is_literal()) {
+        for value in
+            each.axes.iter_mut().map(|axis| &mut axis.1).chain([&mut each.in_order]).filter(|value| !value.is_literal())
+        {
             if value.as_var().is_none_or(|var| self.on_device.contains(&var)) {
                 let var = self.tables.var(if value.ty == Prim::Bool { "in_order" } else { "count" }, value.ty, false);
                 host.push(self.tables.stmt(at, Kind::Let(var, std::mem::replace(value, self.tables.read(var)))));
@@ -223,7 +265,12 @@ impl Splitter<'_> {
         let partials: Vec<_> = (each.reductions.clone().into_iter())
             .map(|(var, op)| {
                 let Var { name, ty, .. } = self.tables.vars[var].clone();
-                kernels::Partial { var, op, parts: self.scratch(&format!("{name}_parts"), ty, kernels::MAX_PARTS), cell: self.cell(var) }
+                kernels::Partial {
+                    var,
+                    op,
+                    parts: self.scratch(&format!("{name}_parts"), ty, kernels::MAX_PARTS),
+                    cell: self.cell(var),
+                }
             })
             .collect();
         let (counts, reduces) = (each.axes.iter().map(|axis| axis.1.clone()).collect(), !partials.is_empty());
@@ -234,7 +281,11 @@ impl Splitter<'_> {
         host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
         if let Some(blocks) = blocks {
             let built = kernels::merge(self.tables, &partials, blocks, at);
-            let launch = Launch { counts: vec![self.tables.read(blocks).min(&Expr::index(1))], in_order: Expr::truth(false), ..self.launch(built, at) };
+            let launch = Launch {
+                counts: vec![self.tables.read(blocks).min(&Expr::index(1))],
+                in_order: Expr::truth(false),
+                ..self.launch(built, at)
+            };
             host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
         }
     }
@@ -243,13 +294,21 @@ impl Splitter<'_> {
     fn launch(&mut self, mut built: Built, at: Place) -> Launch {
         let (mut own, mut vars, mut prologue) = (BTreeSet::new(), Vec::new(), Vec::new());
         each_stmt(&built.body, &mut |stmt| own.extend(stmt.kind.defines()));
-        for var in mentions_in(&built.body, HashMap::new()).into_keys().filter(|var| !own.contains(var)).collect::<BTreeSet<_>>() {
+        for var in mentions_in(&built.body, HashMap::new())
+            .into_keys()
+            .filter(|var| !own.contains(var))
+            .collect::<BTreeSet<_>>()
+        {
             if !self.on_device.contains(&var) {
                 vars.push(var);
                 continue;
             }
             let value = Expr::load(self.cell(var), self.tables.vars[var].ty);
-            let kinds = if self.tables.vars[var].mutable { vec![Kind::Declare(var), Kind::Assign(Target::Var(var), None, value)] } else { vec![Kind::Let(var, value)] };
+            let kinds = if self.tables.vars[var].mutable {
+                vec![Kind::Declare(var), Kind::Assign(Target::Var(var), None, value)]
+            } else {
+                vec![Kind::Let(var, value)]
+            };
             prologue.extend(kinds.into_iter().map(|kind| self.tables.stmt(at, kind)));
         }
         built.body.splice(..0, prologue);
@@ -261,7 +320,14 @@ impl Splitter<'_> {
             _ => stmt.kind.each_buffer(&mut |buffer, _| _ = buffers.insert(buffer)),
         });
         self.kernels.push(Kernel { vars, buffers: buffers.difference(&declared).copied().collect(), built });
-        Launch { kernel: self.kernels.len() - 1, counts: vec![Expr::index(1)], lanes: Expr::index(0), reduces: false, in_order: Expr::truth(true), blocks: None }
+        Launch {
+            kernel: self.kernels.len() - 1,
+            counts: vec![Expr::index(1)],
+            lanes: Expr::index(0),
+            reduces: false,
+            in_order: Expr::truth(true),
+            blocks: None,
+        }
     }
 }
 

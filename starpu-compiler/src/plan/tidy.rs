@@ -18,7 +18,9 @@ pub fn remove_dead_code(tables: &Tables, body: &mut Block, keep_facts: bool) {
         fn needs(&self, kind: &Kind) -> bool {
             match kind {
                 Kind::Let(var, _) | Kind::Declare(var) | Kind::Assign(Target::Var(var), ..) => self.vars[*var],
-                Kind::Assign(Target::Memory(Access { buffer, .. }), ..) | Kind::Atomic(Access { buffer, .. }, ..) => self.buffers[*buffer],
+                Kind::Assign(Target::Memory(Access { buffer, .. }), ..) | Kind::Atomic(Access { buffer, .. }, ..) => {
+                    self.buffers[*buffer]
+                }
                 Kind::Array(buffer) | Kind::Fill(buffer, _) => self.buffers[*buffer],
                 Kind::Assume(_) => self.keep_facts,
                 _ => true,
@@ -71,7 +73,11 @@ fn fold_block(tables: &Tables, block: &mut Block, uses: &HashMap<VarId, u32>) {
     let (mut done, mut open): (Vec<Option<Stmt>>, HashMap<VarId, usize>) = Default::default();
     for mut stmt in std::mem::take(block) {
         // A kernel's end and step are evaluated on every turn.
-        let exprs = if matches!(stmt.kind, Kind::For(_) | Kind::Parallel(_) | Kind::Fill(..)) { Vec::new() } else { stmt.kind.exprs_mut() };
+        let exprs = if matches!(stmt.kind, Kind::For(_) | Kind::Parallel(_) | Kind::Fill(..)) {
+            Vec::new()
+        } else {
+            stmt.kind.exprs_mut()
+        };
         for expr in exprs {
             if expr.any(|node| matches!(node, Node::Var(var) if open.contains_key(var))) {
                 *expr = expr.map(&mut |expr| match expr.as_var().and_then(|var| done[open.remove(&var)?].take()) {
@@ -90,7 +96,8 @@ fn fold_block(tables: &Tables, block: &mut Block, uses: &HashMap<VarId, u32>) {
                 }
             }
             Kind::Check(..) | Kind::Declare(_) | Kind::Array(_) => {}
-            Kind::If(_, failure, none) if none.is_empty() && matches!(failure.first(), Some(Stmt { kind: Kind::Fail(..), .. })) => {}
+            Kind::If(_, failure, none)
+                if none.is_empty() && matches!(failure.first(), Some(Stmt { kind: Kind::Fail(..), .. })) => {}
             _ => open.clear(),
         }
         done.push(Some(stmt));

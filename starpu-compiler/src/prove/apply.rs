@@ -77,7 +77,12 @@ impl Version<'_> {
     fn block(&mut self, block: &mut Block) {
         for mut stmt in std::mem::take(block) {
             match stmt.kind {
-                Kind::Check(..) if self.findings.checks.get(&stmt.id).is_some_and(|needs| needs.is_empty() || self.in_order.is_none()) => {}
+                Kind::Check(..)
+                    if self
+                        .findings
+                        .checks
+                        .get(&stmt.id)
+                        .is_some_and(|needs| needs.is_empty() || self.in_order.is_none()) => {}
                 Kind::Assign(Target::Memory(_), ..) => self.write(stmt, block),
                 Kind::Parallel(_) => self.parallel(stmt, block),
                 _ => {
@@ -89,27 +94,43 @@ impl Version<'_> {
     }
 
     fn write(&mut self, stmt: Stmt, into: &mut Block) {
-        let Kind::Assign(Target::Memory(access), op, value) = stmt.kind.clone() else { unreachable!("called on stores") };
+        let Kind::Assign(Target::Memory(access), op, value) = stmt.kind.clone() else {
+            unreachable!("called on stores")
+        };
         let verdicts = self.findings.writes.get(&stmt.id).map_or(&[][..], Vec::as_slice);
-        let is_atomic = |write: &Write| matches!(write, Write::Atomic) || matches!(write, Write::MaybeAtomic(_)) && self.in_order.is_some();
+        let is_atomic = |write: &Write| {
+            matches!(write, Write::Atomic) || matches!(write, Write::MaybeAtomic(_)) && self.in_order.is_some()
+        };
         // The outermost reduction takes in those within it.
         let Some(at) = verdicts.iter().rposition(|write| matches!(write, Write::Reduction(..))) else {
-            return into.push(if verdicts.iter().any(is_atomic) { Stmt { kind: Kind::Atomic(access, op, value), ..stmt } } else { stmt });
+            return into.push(if verdicts.iter().any(is_atomic) {
+                Stmt { kind: Kind::Atomic(access, op, value), ..stmt }
+            } else {
+                stmt
+            });
         };
-        let (Write::Reduction(depth, access), Some(merger)) = (verdicts[at].clone(), op.and_then(Op::merger)) else { unreachable!("found above") };
+        let (Write::Reduction(depth, access), Some(merger)) = (verdicts[at].clone(), op.and_then(Op::merger)) else {
+            unreachable!("found above")
+        };
         let is_atomic = verdicts[at..].iter().any(is_atomic);
-        let known = self.pending.iter().position(|known| known.depth == depth && known.access == access && known.op == merger);
+        let known =
+            self.pending.iter().position(|known| known.depth == depth && known.access == access && known.op == merger);
         let at = known.unwrap_or_else(|| {
             let name = self.tables.buffers[access.buffer].name.clone();
             let total = self.tables.var(&format!("{name}_part"), value.ty, true);
-            let reached = (!self.tables.is_always_there(&access) || depth > 1).then(|| self.tables.var(&format!("{name}_is_reached"), Prim::Bool, true));
+            let reached = (!self.tables.is_always_there(&access) || depth > 1)
+                .then(|| self.tables.var(&format!("{name}_is_reached"), Prim::Bool, true));
             self.pending.push(Deferred { depth, access, op: merger, total, reached, is_atomic: false });
             self.pending.len() - 1
         });
         self.pending[at].is_atomic |= is_atomic;
         let Deferred { total, reached, .. } = self.pending[at];
         into.push(Stmt { kind: Kind::Assign(Target::Var(total), op, value), ..stmt });
-        into.extend(reached.map(|flag| self.tables.stmt(stmt.at, Kind::Assign(Target::Var(flag), Some(Op::Or), Expr::truth(true)))));
+        into.extend(
+            reached.map(|flag| {
+                self.tables.stmt(stmt.at, Kind::Assign(Target::Var(flag), Some(Op::Or), Expr::truth(true)))
+            }),
+        );
     }
 
     fn parallel(&mut self, mut stmt: Stmt, into: &mut Block) {
@@ -125,14 +146,20 @@ impl Version<'_> {
             None => each.axes = plan.order.iter().map(|&axis| each.axes[axis].clone()).collect(),
         }
         let (depth, mut after) = (self.depth, Vec::new());
-        for Deferred { access, op, total, reached, is_atomic, .. } in self.pending.extract_if(.., |deferred| deferred.depth == depth) {
+        for Deferred { access, op, total, reached, is_atomic, .. } in
+            self.pending.extract_if(.., |deferred| deferred.depth == depth)
+        {
             let (ty, tables) = (self.tables.vars[total].ty, &mut *self.tables);
             let result = tables.var("", ty, false);
             let before = [Kind::Declare(total), Kind::Assign(Target::Var(total), None, op.identity(ty))];
             into.extend(before.into_iter().chain(reached.map(Kind::Declare)).map(|kind| tables.stmt(stmt.at, kind)));
             each.reductions.extend([(total, op)].into_iter().chain(reached.map(|flag| (flag, Op::Or))));
             let value = tables.read(result);
-            let update = if is_atomic { Kind::Atomic(access, Some(op), value) } else { Kind::Assign(Target::Memory(access), Some(op), value) };
+            let update = if is_atomic {
+                Kind::Atomic(access, Some(op), value)
+            } else {
+                Kind::Assign(Target::Memory(access), Some(op), value)
+            };
             after.push(tables.stmt(stmt.at, Kind::Let(result, tables.read(total))));
             match reached {
                 Some(flag) => after.extend(when_set(tables, stmt.at, flag, update)),
@@ -152,24 +179,49 @@ pub fn overwrites(tables: &Tables, body: &Block, findings: &Findings) -> Vec<(us
     let (mut found, mut touched) = (Vec::new(), BTreeSet::new());
     for stmt in until_a_jump(body) {
         let mut read = BTreeSet::new();
-        each_stmt(std::slice::from_ref(stmt), &mut |stmt| stmt.kind.each_buffer(&mut |buffer, reads| read.extend(reads.then_some(buffer))));
+        each_stmt(std::slice::from_ref(stmt), &mut |stmt| {
+            stmt.kind.each_buffer(&mut |buffer, reads| read.extend(reads.then_some(buffer)))
+        });
         if let Kind::Parallel(each) = &stmt.kind {
-            let disjoint = |store: &&Stmt| findings.writes.get(&store.id).is_some_and(|all| all.iter().all(|write| matches!(write, Write::Disjoint(_) | Write::MaybeAtomic(_))));
+            let disjoint = |store: &&Stmt| {
+                findings.writes.get(&store.id).is_some_and(|all| {
+                    all.iter().all(|write| matches!(write, Write::Disjoint(_) | Write::MaybeAtomic(_)))
+                })
+            };
             let stores = until_a_jump(&each.body).into_iter().filter(disjoint);
-            let stores: Vec<_> = stores.filter_map(|store| if let Kind::Assign(Target::Memory(access), None, _) = &store.kind { Some(access) } else { None }).collect();
-            for access in stores.iter().filter(|access| !touched.contains(&access.buffer) && !read.contains(&access.buffer)) {
-                let Buffer { space: Space::Data { view, .. }, element, .. } = &tables.buffers[access.buffer] else { continue };
-                let is_whole = |other: &&&Access| (other.buffer, &other.row, &other.column) == (access.buffer, &access.row, &access.column) && other.coordinates().skip(1 + other.column.iter().len()).all(Expr::is_literal);
-                let fields: std::collections::HashSet<_> = stores.iter().filter(is_whole).map(|other| &other.path).collect();
+            let stores: Vec<_> = stores
+                .filter_map(|store| {
+                    if let Kind::Assign(Target::Memory(access), None, _) = &store.kind { Some(access) } else { None }
+                })
+                .collect();
+            for access in
+                stores.iter().filter(|access| !touched.contains(&access.buffer) && !read.contains(&access.buffer))
+            {
+                let Buffer { space: Space::Data { view, .. }, element, .. } = &tables.buffers[access.buffer] else {
+                    continue;
+                };
+                let is_whole = |other: &&&Access| {
+                    (other.buffer, &other.row, &other.column) == (access.buffer, &access.row, &access.column)
+                        && other.coordinates().skip(1 + other.column.iter().len()).all(Expr::is_literal)
+                };
+                let fields: std::collections::HashSet<_> =
+                    stores.iter().filter(is_whole).map(|other| &other.path).collect();
                 if fields.len() as u64 == tables.leaf_count(element) && found.iter().all(|(known, _)| known != view) {
-                    let size = ["rows", "cols"].map(|field| Expr::op(Op::Input(Input::Shape(*view, field)), Prim::Usize, Vec::new()));
+                    let size = ["rows", "cols"]
+                        .map(|field| Expr::op(Op::Input(Input::Shape(*view, field)), Prim::Usize, Vec::new()));
                     let terms = [(1, each.axes.iter().map(|axis| axis.1.clone()).collect()), (-1, size.to_vec())];
-                    let enough = Expr::op(Op::NonNegative, Prim::Bool, terms.map(|(scale, factors)| Expr::op(Op::Term(scale), Prim::I64, factors)).to_vec());
+                    let enough = Expr::op(
+                        Op::NonNegative,
+                        Prim::Bool,
+                        terms.map(|(scale, factors)| Expr::op(Op::Term(scale), Prim::I64, factors)).to_vec(),
+                    );
                     found.push((*view, enough.and(&findings.solver.condition(&needs(stmt, findings).0))));
                 }
             }
         }
-        each_stmt(std::slice::from_ref(stmt), &mut |stmt| stmt.kind.each_buffer(&mut |buffer, _| _ = touched.insert(buffer)));
+        each_stmt(std::slice::from_ref(stmt), &mut |stmt| {
+            stmt.kind.each_buffer(&mut |buffer, _| _ = touched.insert(buffer))
+        });
     }
     found
 }

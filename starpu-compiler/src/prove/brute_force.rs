@@ -32,7 +32,9 @@ impl Machine {
             Node::Op(Op::Input(Input::Value(offset)), _) => Expr::int(self.values[*offset as usize / 8], expr.ty),
             // The vector comes first, and has as many elements as the matrix.
             Node::Op(Op::Input(Input::Shape(0, _)), _) => Expr::int(self.rows * self.cols, expr.ty),
-            Node::Op(Op::Input(Input::Shape(_, field)), _) => Expr::int(if *field == "cols" { self.cols } else { self.rows }, expr.ty),
+            Node::Op(Op::Input(Input::Shape(_, field)), _) => {
+                Expr::int(if *field == "cols" { self.cols } else { self.rows }, expr.ty)
+            }
             Node::Op(Op::Opaque, args) => args[0].clone(),
             Node::Op(Op::Div | Op::Rem, _) => panic!("a division by zero has lost its check"),
             Node::Op(Op::NonNegative, terms) => {
@@ -40,7 +42,9 @@ impl Machine {
                     let Node::Op(Op::Term(scale), factors) = &*term.node else { unreachable!() };
                     factors.iter().try_fold(*scale, |product, factor| product.checked_mul(factor.as_int().unwrap()))
                 };
-                Expr::truth(terms.iter().try_fold(0i128, |sum, next| sum.checked_add(term(next)?)).is_some_and(|sum| sum >= 0))
+                Expr::truth(
+                    terms.iter().try_fold(0i128, |sum, next| sum.checked_add(term(next)?)).is_some_and(|sum| sum >= 0),
+                )
             }
             _ => expr,
         });
@@ -52,7 +56,10 @@ impl Machine {
         assert!(col.map_or(row < self.rows * self.cols, |col| row < self.rows && col < self.cols), "out of bounds");
         if let Some(iteration) = &self.iteration {
             let earlier = self.touches.entry((access.buffer, row + col.unwrap_or(0) * self.rows)).or_default();
-            assert!(earlier.iter().all(|other| other.0 == *iteration || !(writes || other.1) || atomic && other.2), "a race");
+            assert!(
+                earlier.iter().all(|other| other.0 == *iteration || !(writes || other.1) || atomic && other.2),
+                "a race"
+            );
             earlier.push((iteration.clone(), writes, atomic));
         }
     }
@@ -68,15 +75,21 @@ impl Machine {
                     self.touch(access, false, false);
                     self.set(tables, *var, 1);
                 }
-                Kind::Let(var, value) | Kind::Assign(Target::Var(var), None, value) => self.set(tables, *var, self.number(value)),
-                Kind::Assign(Target::Var(var), Some(op), value) => self.set(tables, *var, self.number(&tables.read(*var).binary(*op, value))),
+                Kind::Let(var, value) | Kind::Assign(Target::Var(var), None, value) => {
+                    self.set(tables, *var, self.number(value))
+                }
+                Kind::Assign(Target::Var(var), Some(op), value) => {
+                    self.set(tables, *var, self.number(&tables.read(*var).binary(*op, value)))
+                }
                 Kind::Declare(var) => self.set(tables, *var, 0),
                 Kind::Assign(Target::Memory(access), ..) => self.touch(access, true, false),
                 Kind::Atomic(access, ..) => self.touch(access, true, true),
                 Kind::Assume(fact) => assert_eq!(self.number(fact), 1, "a false fact"),
                 Kind::Check(condition, ..) if self.number(condition) == 0 => return Err(Stop::Failed),
                 Kind::Check(..) => {}
-                Kind::If(condition, then, otherwise) => self.run(tables, if self.number(condition) == 1 { then } else { otherwise })?,
+                Kind::If(condition, then, otherwise) => {
+                    self.run(tables, if self.number(condition) == 1 { then } else { otherwise })?
+                }
                 Kind::Break(label) => return Err(Stop::Break(*label)),
                 Kind::Block(label, body) => match self.run(tables, body) {
                     Err(Stop::Break(target)) if target == *label => {}
@@ -129,7 +142,11 @@ fn index(rng: &mut Rng, vars: &[&str], depth: u32) -> String {
         11 => format!("({a} - {fixed})"),
         12..14 => format!("({a} {} {fixed})", pick(rng, &["/", "%", "&", ">>", "<<"])),
         14 => format!("{a}.{}({b})", pick(rng, &["min", "max", "saturating_sub", "abs_diff"])),
-        15 => format!("(({a} as {} {} {fixed} as {0}) as usize)", pick(rng, &["i8", "u8", "i32", "isize"]), pick(rng, &["*", "-", "/", "%", "+"])),
+        15 => format!(
+            "(({a} as {} {} {fixed} as {0}) as usize)",
+            pick(rng, &["i8", "u8", "i32", "isize"]),
+            pick(rng, &["*", "-", "/", "%", "+"])
+        ),
         16 => format!("({a} * (1 << 63))"),
         17 => format!("(if {a} < {fixed} {{ {b} }} else {{ {a} }})"),
         _ => a,
@@ -137,11 +154,34 @@ fn index(rng: &mut Rng, vars: &[&str], depth: u32) -> String {
 }
 
 fn codelet(rng: &mut Rng) -> String {
-    let range = |rng: &mut Rng| pick(rng, &["0..n", "0..m", "1..n - 1", "k + 1..n", "0..n / 2", "k..=m", "(0..n).step_by(2)", "(k..n).step_by(m)", "0..4usize", "0..y.len()"]);
+    let range = |rng: &mut Rng| {
+        pick(
+            rng,
+            &[
+                "0..n",
+                "0..m",
+                "1..n - 1",
+                "k + 1..n",
+                "0..n / 2",
+                "k..=m",
+                "(0..n).step_by(2)",
+                "(k..n).step_by(m)",
+                "0..4usize",
+                "0..y.len()",
+            ],
+        )
+    };
     let (head, vars): (_, &[&str]) = match rng.u8(..3) {
         0 => (format!("for i in parallel({}) {{ {{", range(rng)), &["i"]),
         1 => (format!("for (i, j) in parallel(({}, {})) {{ {{", range(rng), range(rng)), &["i", "j"]),
-        _ => (format!("for i in parallel({}) {{ for j in {} {{", range(rng), pick(rng, &["0..m", "0..i", "i..i + 2", "(0..2usize).rev()"])), &["i", "j"]),
+        _ => (
+            format!(
+                "for i in parallel({}) {{ for j in {} {{",
+                range(rng),
+                pick(rng, &["0..m", "0..i", "i..i + 2", "(0..2usize).rev()"])
+            ),
+            &["i", "j"],
+        ),
     };
     let is_matrix = rng.u8(..3) == 0;
     let place = |rng: &mut Rng| match rng.u32(..3) {
@@ -149,9 +189,28 @@ fn codelet(rng: &mut Rng) -> String {
         depth => format!("y[{}]", index(rng, vars, depth)),
     };
     let (written, other) = (place(rng), place(rng));
-    let write = pick(rng, &[&format!("{written} = i"), &format!("{written} = {written} / 3"), &format!("{written} = {other}"), &format!("{written} += {other}"), &format!("{written} += 1; {other} += 2")]);
-    let condition = format!("{} {} {}", index(rng, vars, 1), pick(rng, &["<", "!=", "==", ">="]), index(rng, &["n", "i"], 0));
-    let body = pick(rng, &[&write, &write, &format!("if {condition} {{ {write} }}"), &format!("if {condition} {{ continue; }} {write}"), &format!("assert!({condition}); {write}")]);
+    let write = pick(
+        rng,
+        &[
+            &format!("{written} = i"),
+            &format!("{written} = {written} / 3"),
+            &format!("{written} = {other}"),
+            &format!("{written} += {other}"),
+            &format!("{written} += 1; {other} += 2"),
+        ],
+    );
+    let condition =
+        format!("{} {} {}", index(rng, vars, 1), pick(rng, &["<", "!=", "==", ">="]), index(rng, &["n", "i"], 0));
+    let body = pick(
+        rng,
+        &[
+            &write,
+            &write,
+            &format!("if {condition} {{ {write} }}"),
+            &format!("if {condition} {{ continue; }} {write}"),
+            &format!("assert!({condition}); {write}"),
+        ],
+    );
     format!("fn f(n: usize, m: usize, k: usize, y: &mut [usize], mut a: MatrixMut<usize>) {{ {head} {body}; }} }} }}")
 }
 
@@ -168,11 +227,24 @@ fn no_accepted_loop_races_or_goes_out_of_bounds() {
         let Ok((lowered, _)) = crate::compile::check(&cx.library, &function, &[], &params) else { continue };
         let mut any = false;
         for _ in 0..40 {
-            let values = [(); 3].map(|()| if rng.u8(..12) == 0 { [1 << 63, u64::MAX.into(), 128, 256][rng.usize(..4)] } else { rng.i128(0..7) });
+            let values = [(); 3].map(|()| {
+                if rng.u8(..12) == 0 { [1 << 63, u64::MAX.into(), 128, 256][rng.usize(..4)] } else { rng.i128(0..7) }
+            });
             let (vars, touches, size) = (HashMap::new(), HashMap::new(), [rng.i128(0..8), 1000][rng.usize(..2)]);
-            let mut machine = Machine { values, rows: size, cols: rng.i128(1..8), vars, iteration: None, touches, ran_in_parallel: false };
-            let run = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| machine.run(&lowered.tables, &lowered.body).is_ok()));
-            any |= run.unwrap_or_else(|_| panic!("{source}\nwith {values:?}, {} x {}", machine.rows, machine.cols)) && machine.ran_in_parallel;
+            let mut machine = Machine {
+                values,
+                rows: size,
+                cols: rng.i128(1..8),
+                vars,
+                iteration: None,
+                touches,
+                ran_in_parallel: false,
+            };
+            let run = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                machine.run(&lowered.tables, &lowered.body).is_ok()
+            }));
+            any |= run.unwrap_or_else(|_| panic!("{source}\nwith {values:?}, {} x {}", machine.rows, machine.cols))
+                && machine.ran_in_parallel;
         }
         ran_in_parallel += u64::from(any);
     }

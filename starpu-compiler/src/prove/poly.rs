@@ -29,11 +29,16 @@ impl Monomial {
 
     fn of(mut factors: Vec<Sym>) -> Option<Self> {
         factors.sort_unstable();
-        (factors.len() <= MAX_DEGREE).then(|| Self(factors.iter().rev().fold(0, |packed, &factor| packed << BITS | u128::from(factor))))
+        (factors.len() <= MAX_DEGREE)
+            .then(|| Self(factors.iter().rev().fold(0, |packed, &factor| packed << BITS | u128::from(factor))))
     }
 
     fn times(self, other: Self) -> Option<Self> {
-        if self.0 == 0 || other.0 == 0 { Some(Self(self.0 | other.0)) } else { Self::of(self.factors().chain(other.factors()).collect()) }
+        if self.0 == 0 || other.0 == 0 {
+            Some(Self(self.0 | other.0))
+        } else {
+            Self::of(self.factors().chain(other.factors()).collect())
+        }
     }
 
     /// The quotient by one unknown, if that is a factor.
@@ -64,7 +69,9 @@ impl Poly {
     fn collect(terms: impl Iterator<Item = Option<(Monomial, i128)>>) -> Self {
         let mut sum: Vec<(Monomial, i128)> = Vec::new();
         for term in terms {
-            let Some((monomial, coefficient)) = term.filter(|term| term.1.unsigned_abs() < 1 << 110) else { return Self::VOID };
+            let Some((monomial, coefficient)) = term.filter(|term| term.1.unsigned_abs() < 1 << 110) else {
+                return Self::VOID;
+            };
             match sum.binary_search_by_key(&monomial, |term| term.0) {
                 Ok(at) => sum[at].1 += coefficient,
                 Err(at) => sum.insert(at, (monomial, coefficient)),
@@ -113,7 +120,9 @@ impl Poly {
 
     /// `c`, where this is `c * sym + rest`.
     pub fn coefficient(&self, sym: Sym) -> Self {
-        Self::collect(self.terms.iter().filter_map(|&(monomial, coefficient)| Some(Some((monomial.without(sym)?, coefficient)))))
+        Self::collect(
+            self.terms.iter().filter_map(|&(monomial, coefficient)| Some(Some((monomial.without(sym)?, coefficient)))),
+        )
     }
 
     pub fn substitute(&self, sym: Sym, value: &Self) -> Self {
@@ -121,7 +130,9 @@ impl Poly {
     }
 
     pub fn rename(&self, name: impl Fn(Sym) -> Sym) -> Self {
-        let renamed = self.terms.iter().map(|&(monomial, coefficient)| Some((Monomial::of(monomial.factors().map(&name).collect())?, coefficient)));
+        let renamed = self.terms.iter().map(|&(monomial, coefficient)| {
+            Some((Monomial::of(monomial.factors().map(&name).collect())?, coefficient))
+        });
         if self.void { Self::VOID } else { Self::collect(renamed) }
     }
 
@@ -131,7 +142,8 @@ impl Poly {
         let Some(&(leading, scale)) = divisor.terms.last() else { return (quotient, remainder) };
         for _ in 0..MAX_TERMS {
             let part = remainder.terms.iter().rev().find_map(|&(monomial, coefficient)| {
-                Some((leading.factors().try_fold(monomial, Monomial::without)?, coefficient / scale)).filter(|part| part.1 != 0)
+                Some((leading.factors().try_fold(monomial, Monomial::without)?, coefficient / scale))
+                    .filter(|part| part.1 != 0)
             });
             let Some(part) = part.map(|part| Self { terms: vec![part], void: false }) else { break };
             (remainder, quotient) = (&remainder - &(&part * divisor), &quotient + &part);
@@ -144,7 +156,11 @@ impl Add for &Poly {
     type Output = Poly;
 
     fn add(self, other: &Poly) -> Poly {
-        if self.void || other.void { Poly::VOID } else { Poly::collect(self.terms.iter().chain(&other.terms).map(|&term| Some(term))) }
+        if self.void || other.void {
+            Poly::VOID
+        } else {
+            Poly::collect(self.terms.iter().chain(&other.terms).map(|&term| Some(term)))
+        }
     }
 }
 
@@ -152,7 +168,10 @@ impl Neg for &Poly {
     type Output = Poly;
 
     fn neg(self) -> Poly {
-        Poly { terms: self.terms.iter().map(|&(monomial, coefficient)| (monomial, -coefficient)).collect(), void: self.void }
+        Poly {
+            terms: self.terms.iter().map(|&(monomial, coefficient)| (monomial, -coefficient)).collect(),
+            void: self.void,
+        }
     }
 }
 
@@ -168,7 +187,8 @@ impl Mul for &Poly {
     type Output = Poly;
 
     fn mul(self, other: &Poly) -> Poly {
-        let products = self.terms.iter().flat_map(|a| other.terms.iter().map(|b| Some((a.0.times(b.0)?, a.1.checked_mul(b.1)?))));
+        let products =
+            self.terms.iter().flat_map(|a| other.terms.iter().map(|b| Some((a.0.times(b.0)?, a.1.checked_mul(b.1)?))));
         if self.void || other.void { Poly::VOID } else { Poly::collect(products) }
     }
 }

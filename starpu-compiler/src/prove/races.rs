@@ -23,7 +23,12 @@ struct Pair<'p, 't> {
 }
 
 /// The launch-time conditions under which the accesses cannot conflict in the loop at `depth`.
-pub fn independent(values: &mut Values<'_>, first: &Touch, second: &Touch, (depth, counters): (u8, &[Poly])) -> Option<Needs> {
+pub fn independent(
+    values: &mut Values<'_>,
+    first: &Touch,
+    second: &Touch,
+    (depth, counters): (u8, &[Poly]),
+) -> Option<Needs> {
     if !first.access.is_same_field(&second.access) {
         return Some(Vec::new());
     }
@@ -31,7 +36,8 @@ pub fn independent(values: &mut Values<'_>, first: &Touch, second: &Touch, (dept
     let counters: Vec<_> = counters.iter().flat_map(Poly::symbols).collect();
     let found = [false, true].into_iter().find_map(|hoist| {
         values.solver.priming = Priming { level: depth, equal: Vec::new() };
-        Pair { values, first, second, counters: counters.clone(), equations: Vec::new(), needs: Vec::new(), hoist }.solve()
+        Pair { values, first, second, counters: counters.clone(), equations: Vec::new(), needs: Vec::new(), hoist }
+            .solve()
     });
     (values.solver.facts, values.solver.usual) = scope;
     found
@@ -47,7 +53,10 @@ impl Pair<'_, '_> {
         // A remainder's definition links it, and its quotient, to the dividend.
         let symbols = first.iter().chain(second).flat_map(|coordinate| coordinate.poly.symbols());
         let identities = symbols.filter_map(|sym| solver.symbol(sym).identity.as_ref()).filter(|identity| {
-            let is_in = |side: &[Value]| side.iter().any(|value| value.poly.symbols().any(|sym| solver.symbol(sym).identity.as_ref() == Some(identity)));
+            let is_in = |side: &[Value]| {
+                side.iter()
+                    .any(|value| value.poly.symbols().any(|sym| solver.symbol(sym).identity.as_ref() == Some(identity)))
+            };
             is_in(first) && is_in(second)
         });
         for (a, b) in first.iter().zip(second).chain(identities.map(|identity| (identity, identity))) {
@@ -68,7 +77,9 @@ impl Pair<'_, '_> {
             self.values.solver.facts = self.first.facts.clone();
             let others = self.values.solver.primed_facts(&self.second.facts);
             self.values.solver.facts.extend(others);
-            if !self.hoist && let Some(needs) = self.contradiction() {
+            if !self.hoist
+                && let Some(needs) = self.contradiction()
+            {
                 return Some(merge(self.needs, &needs));
             }
             if !(self.split() || self.order() || self.equate(|_, _| true)) {
@@ -83,8 +94,10 @@ impl Pair<'_, '_> {
     /// Says which launches count as ordinary.
     fn expect(&mut self, parallel_length: i128) {
         if self.hoist {
-            let margin = |var: &Poly| if var.symbols().any(|sym| self.counters.contains(&sym)) { parallel_length } else { 1 };
-            let usual = [self.first, self.second].map(|touch| self.values.if_loops_are_long(&touch.facts, &touch.loops, margin));
+            let margin =
+                |var: &Poly| if var.symbols().any(|sym| self.counters.contains(&sym)) { parallel_length } else { 1 };
+            let usual = [self.first, self.second]
+                .map(|touch| self.values.if_loops_are_long(&touch.facts, &touch.loops, margin));
             self.values.solver.usual = usual.concat();
         }
     }
@@ -96,7 +109,9 @@ impl Pair<'_, '_> {
     fn set_equal(&mut self, sym: Sym) {
         self.counters.retain(|counter| *counter != sym);
         self.values.solver.priming.equal.push(sym);
-        self.equations.iter_mut().for_each(|equation| *equation = equation.rename(|other| if other == sym | PRIME { sym } else { other }));
+        self.equations
+            .iter_mut()
+            .for_each(|equation| *equation = equation.rename(|other| if other == sym | PRIME { sym } else { other }));
     }
 
     /// Uses an equation `c * (v - v') = 0`.
@@ -104,7 +119,8 @@ impl Pair<'_, '_> {
         let found = self.equations.iter().find_map(|equation| {
             let sym = equation.symbols().next()? & !PRIME;
             let scale = equation.coefficient(sym).as_constant().filter(|&scale| scale != 0)?;
-            (*equation == (&Poly::symbol(sym) - &Poly::symbol(sym | PRIME)).times(scale) && wanted(self, sym)).then_some(sym)
+            (*equation == (&Poly::symbol(sym) - &Poly::symbol(sym | PRIME)).times(scale) && wanted(self, sym))
+                .then_some(sym)
         });
         found.map(|sym| self.set_equal(sym)).is_some()
     }
@@ -113,7 +129,9 @@ impl Pair<'_, '_> {
     fn contradiction(&mut self) -> Option<Needs> {
         self.expect(LONG);
         let mut candidates = self.equations.clone();
-        if let [a, b] = &self.equations[..] && !self.hoist {
+        if let [a, b] = &self.equations[..]
+            && !self.hoist
+        {
             candidates.extend([a + b, a - b]);
         }
         candidates.iter().find_map(|value| {
@@ -121,7 +139,12 @@ impl Pair<'_, '_> {
             if step > 1 && value.constant_term() % step != 0 {
                 return Some(Vec::new());
             }
-            let mut unequal = self.values.solver.facts.iter().filter(|fact| !fact.is_bound() && (self.hoist || fact.needs.is_empty()));
+            let mut unequal = self
+                .values
+                .solver
+                .facts
+                .iter()
+                .filter(|fact| !fact.is_bound() && (self.hoist || fact.needs.is_empty()));
             if let Some(fact) = unequal.find(|fact| !value.is_void() && (fact.poly == *value || fact.poly == -value)) {
                 return Some(fact.needs.clone());
             }
@@ -136,13 +159,17 @@ impl Pair<'_, '_> {
             let level = self.values.solver.priming.level;
             let varies = |sym: &Sym| self.values.solver.symbol(*sym).level >= level;
             let strides = equation.symbols().filter(varies).map(|sym| equation.coefficient(sym));
-            let positive = strides.map(|stride| if stride.terms().last().is_some_and(|term| term.1 < 0) { -&stride } else { stride });
+            let positive = strides
+                .map(|stride| if stride.terms().last().is_some_and(|term| term.1 < 0) { -&stride } else { stride });
             let mut strides: Vec<_> = positive.filter(|stride| stride.as_constant() != Some(1)).collect();
             strides.sort_by_key(|stride| std::cmp::Reverse(stride.terms().last().copied()));
             strides.dedup();
             for stride in strides {
                 let (high, low) = equation.divide(&stride);
-                let Some(below) = self.prove(&(&stride - &low).plus(-1)).filter(|_| !high.is_zero() && !high.is_void()) else { continue };
+                let Some(below) = self.prove(&(&stride - &low).plus(-1)).filter(|_| !high.is_zero() && !high.is_void())
+                else {
+                    continue;
+                };
                 if let Some(above) = self.prove(&(&stride + &low).plus(-1)) {
                     self.needs = merge(merge(below, &above), &self.needs);
                     self.equations.splice(at..=at, [high, low]);

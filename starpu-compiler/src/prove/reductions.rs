@@ -51,13 +51,16 @@ fn find_within(tables: &mut Tables, block: &mut Block, taken: &BTreeSet<VarId>, 
 /// `if flag { action }`
 pub fn when_set(tables: &mut Tables, at: Place, flag: VarId, action: Kind) -> [Stmt; 2] {
     let (copy, action) = (tables.var("", Prim::Bool, false), tables.stmt(at, action));
-    [Kind::Let(copy, tables.read(flag)), Kind::If(tables.read(copy), vec![action], Vec::new())].map(|kind| tables.stmt(at, kind))
+    [Kind::Let(copy, tables.read(flag)), Kind::If(tables.read(copy), vec![action], Vec::new())]
+        .map(|kind| tables.stmt(at, kind))
 }
 
 fn classify(tables: &Tables, body: &Block, var: VarId) -> Result<(Place, Accumulation)> {
     let (mut writes, mut read) = (Vec::new(), None);
     each_stmt(body, &mut |stmt| match &stmt.kind {
-        Kind::Assign(Target::Var(assigned), op, value) if *assigned == var => writes.push((stmt.at, accumulation(*op, value))),
+        Kind::Assign(Target::Var(assigned), op, value) if *assigned == var => {
+            writes.push((stmt.at, accumulation(*op, value)))
+        }
         Kind::Let(_, value) if value.as_var() == Some(var) => _ = read.get_or_insert((stmt.at, false)),
         _ => {}
     });

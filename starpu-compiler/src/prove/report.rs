@@ -10,7 +10,8 @@ use crate::ir::*;
 pub fn report(tables: &Tables, body: &Block, findings: &Findings, mut notes: Notes) -> String {
     collect(tables, body, findings, false, &mut notes);
     notes.sort_by_key(|(at, _)| (at.file, at.line));
-    let mut lines: Vec<_> = notes.iter().map(|(at, note)| format!("{}:{}: {note}\n", tables.files[at.file], at.line)).collect();
+    let mut lines: Vec<_> =
+        notes.iter().map(|(at, note)| format!("{}:{}: {note}\n", tables.files[at.file], at.line)).collect();
     lines.dedup();
     lines.concat()
 }
@@ -24,7 +25,9 @@ fn collect(tables: &Tables, block: &Block, findings: &Findings, in_loop: bool, n
 }
 
 fn describe(tables: &Tables, stmt: &Stmt, findings: &Findings, in_loop: bool) -> Option<String> {
-    let name = |value: &Expr| value.as_var().map(|var| tables.vars[var].name.clone()).filter(|name| !name.is_empty()).unwrap_or("(..)".into());
+    let name = |value: &Expr| {
+        value.as_var().map(|var| tables.vars[var].name.clone()).filter(|name| !name.is_empty()).unwrap_or("(..)".into())
+    };
     match &stmt.kind {
         Kind::Parallel(_) if !in_loop => {
             let conditions = findings.solver.describe(&needs(stmt, findings).0, name);
@@ -32,12 +35,17 @@ fn describe(tables: &Tables, stmt: &Stmt, findings: &Findings, in_loop: bool) ->
         }
         Kind::Check(_, site, _) => {
             let kept = if in_loop { "kept" } else { "serial" };
-            let verdict = findings.checks.get(&stmt.id).map_or(kept, |needs| if needs.is_empty() { "proved" } else { "hoisted" });
+            let verdict =
+                findings.checks.get(&stmt.id).map_or(kept, |needs| if needs.is_empty() { "proved" } else { "hoisted" });
             Some(format!("{}: {verdict}", tables.sites[*site].what))
         }
         Kind::Assign(Target::Memory(access), ..) => {
             let rank = |write: &Write| match write {
-                Write::Disjoint(needs) | Write::MaybeAtomic(needs) if findings.solver.describe(needs, name).is_empty() => (0, "disjoint"),
+                Write::Disjoint(needs) | Write::MaybeAtomic(needs)
+                    if findings.solver.describe(needs, name).is_empty() =>
+                {
+                    (0, "disjoint")
+                }
                 Write::MaybeAtomic(_) => (1, "disjoint if the launch check passes, else atomic"),
                 Write::Disjoint(_) => (2, "disjoint if the launch check passes, else in order"),
                 Write::Trusted => (3, "unchecked"),

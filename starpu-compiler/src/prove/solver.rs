@@ -103,7 +103,13 @@ pub struct Solver {
 
 impl Solver {
     pub fn new() -> Self {
-        Self { symbols: vec![Symbol::default()], facts: Vec::new(), usual: Vec::new(), priming: Priming::default(), fuel: 0 }
+        Self {
+            symbols: vec![Symbol::default()],
+            facts: Vec::new(),
+            usual: Vec::new(),
+            priming: Priming::default(),
+            fuel: 0,
+        }
     }
 
     pub fn symbol(&self, sym: Sym) -> &Symbol {
@@ -129,7 +135,8 @@ impl Solver {
     }
 
     pub fn primed_facts(&self, facts: &[Rc<Fact>]) -> Vec<Rc<Fact>> {
-        let prime = |fact: &Rc<Fact>| match fact.poly.symbols().any(|sym| self.symbol(sym).level >= self.priming.level) {
+        let prime = |fact: &Rc<Fact>| match fact.poly.symbols().any(|sym| self.symbol(sym).level >= self.priming.level)
+        {
             true => {
                 let value = Value { poly: self.primed(&fact.poly), needs: fact.needs.clone() };
                 if fact.is_bound() { self.fact(value) } else { Some(Fact::nonzero(value)) }
@@ -143,7 +150,9 @@ impl Solver {
     pub fn condition(&self, needs: &Needs) -> Expr {
         Expr::all(needs.iter().map(|need| {
             let origin = |sym| self.symbol(sym).origin.clone().expect("a need has only launch-time values");
-            let terms = need.terms().iter().map(|&(monomial, scale)| Expr::op(Op::Term(scale), Prim::I64, monomial.factors().map(origin).collect()));
+            let terms = need.terms().iter().map(|&(monomial, scale)| {
+                Expr::op(Op::Term(scale), Prim::I64, monomial.factors().map(origin).collect())
+            });
             Expr::op(Op::NonNegative, Prim::Bool, terms.collect())
         }))
     }
@@ -196,7 +205,12 @@ impl Solver {
         }
         let (coefficient, Symbol { range, facts: own, cases, .. }) = (goal.coefficient(top), self.symbol(top).clone());
         let own = if top & PRIME == 0 { own } else { self.primed_facts(&own) };
-        let usable = self.facts.iter().rev().chain(&own).filter(|fact| fact.top == Some(top) && (hoist || fact.needs.is_empty()));
+        let usable = self
+            .facts
+            .iter()
+            .rev()
+            .chain(&own)
+            .filter(|fact| fact.top == Some(top) && (hoist || fact.needs.is_empty()));
         let bounds: Vec<_> = usable.map(|fact| (fact.poly.coefficient(top), Rc::clone(fact))).collect();
         let sign = [1, -1].into_iter().find_map(|sign| Some((sign, self.search(&coefficient.times(sign), false)?)));
         // Sizes and strides are seldom negative.
@@ -208,11 +222,16 @@ impl Solver {
                 _ if its == coefficient => (goal - &fact.poly, &fact.needs),
                 // `scale * goal > -scale` is enough, in integers.
                 (Some(scale), Some((sign, needs))) if scale.signum() == *sign => {
-                    let rest = &goal.times(scale.abs()).plus(scale.abs() - 1) - &(&coefficient.times(*sign) * &fact.poly);
+                    let rest =
+                        &goal.times(scale.abs()).plus(scale.abs() - 1) - &(&coefficient.times(*sign) * &fact.poly);
                     (rest, &merge(needs.clone(), &fact.needs))
                 }
                 // A fact about `k * step` bounds any positive multiple of that.
-                (None, _) if let (multiple, none) = coefficient.divide(&its) && none.is_zero() && self.is_plain(&multiple) => {
+                (None, _)
+                    if let (multiple, none) = coefficient.divide(&its)
+                        && none.is_zero()
+                        && self.is_plain(&multiple) =>
+                {
                     (goal - &(&multiple * &fact.poly), &fact.needs)
                 }
                 _ => continue,
@@ -231,7 +250,11 @@ impl Solver {
     fn split_cases(&mut self, goal: &Poly, sym: Sym, cases: &[(Value, Vec<Rc<Fact>>)], hoist: bool) -> Option<Needs> {
         cases.first()?;
         cases.iter().try_fold(Vec::new(), |needs, (value, facts)| {
-            let (poly, facts) = if sym & PRIME == 0 { (value.poly.clone(), facts.clone()) } else { (self.primed(&value.poly), self.primed_facts(facts)) };
+            let (poly, facts) = if sym & PRIME == 0 {
+                (value.poly.clone(), facts.clone())
+            } else {
+                (self.primed(&value.poly), self.primed_facts(facts))
+            };
             let before = self.facts.len();
             self.facts.extend(facts);
             let found = self.search(&goal.substitute(sym, &poly), hoist).filter(|_| hoist || value.needs.is_empty());

@@ -57,7 +57,17 @@ struct Survey<'t> {
 
 pub fn run(tables: &Tables, body: &Block) -> Result<Findings> {
     let (declared_at, loops, touches, lanes, checks, writes, plans) = Default::default();
-    let mut survey = Survey { values: Values::new(tables), wanted: wanted(tables, body), declared_at, loops, touches, lanes, checks, writes, plans };
+    let mut survey = Survey {
+        values: Values::new(tables),
+        wanted: wanted(tables, body),
+        declared_at,
+        loops,
+        touches,
+        lanes,
+        checks,
+        writes,
+        plans,
+    };
     survey.values.ceilings = ceilings(body);
     survey.block(body)?;
     Ok(Findings { solver: survey.values.solver, checks: survey.checks, writes: survey.writes, loops: survey.plans })
@@ -70,12 +80,18 @@ fn wanted(tables: &Tables, body: &Block) -> Vec<bool> {
     for kind in stmts.into_iter().rev() {
         let exprs = match kind {
             Kind::Let(_, value) if let Node::Load(access) = &*value.node => access.exprs().collect(),
-            Kind::Let(var, _) | Kind::Assign(Target::Var(var), ..) if !wanted[*var] || tables.vars[*var].ty.is_float() => Vec::new(),
+            Kind::Let(var, _) | Kind::Assign(Target::Var(var), ..)
+                if !wanted[*var] || tables.vars[*var].ty.is_float() =>
+            {
+                Vec::new()
+            }
             Kind::Assign(Target::Memory(access), ..) => access.exprs().collect(),
             Kind::Check(condition, ..) => vec![condition],
             _ => kind.exprs(),
         };
-        exprs.into_iter().for_each(|expr| expr.each(&mut |expr| expr.as_var().into_iter().for_each(|var| wanted[var] = true)));
+        exprs
+            .into_iter()
+            .for_each(|expr| expr.each(&mut |expr| expr.as_var().into_iter().for_each(|var| wanted[var] = true)));
     }
     wanted
 }
@@ -89,7 +105,11 @@ fn ceilings(body: &Block) -> HashMap<VarId, i128> {
             let is_own = |operand: &Expr| operand.as_var().and_then(|copy| copies.get(&copy)) == Some(var);
             let most = match &*value.node {
                 Node::Int(constant @ 0..) if op.is_none() && value.ty.is_int() => Some(*constant),
-                Node::Op(Op::Div | Op::Shr, args) if op.is_none() && is_own(&args[0]) && args[1].as_int().is_some_and(|by| by > 0) => Some(0),
+                Node::Op(Op::Div | Op::Shr, args)
+                    if op.is_none() && is_own(&args[0]) && args[1].as_int().is_some_and(|by| by > 0) =>
+                {
+                    Some(0)
+                }
                 _ => None,
             };
             let known = ceilings.entry(*var).or_insert(Some(0));
@@ -143,7 +163,9 @@ impl Survey<'_> {
                 }
                 self.values.define(*var, value, self.wanted[*var]);
             }
-            Kind::Assign(Target::Var(var), None, value) if self.wanted[*var] => _ = self.values.contents.insert(*var, value.clone()),
+            Kind::Assign(Target::Var(var), None, value) if self.wanted[*var] => {
+                _ = self.values.contents.insert(*var, value.clone())
+            }
             Kind::Assign(Target::Var(var), ..) | Kind::Declare(var) => _ = self.values.contents.remove(var),
             Kind::Assign(Target::Memory(access), op, value) => self.touch(stmt, access, Some((*op, value.clone()))),
             Kind::Array(buffer) => _ = self.declared_at.insert(*buffer, self.values.depth),
@@ -159,7 +181,9 @@ impl Survey<'_> {
                 self.checks.extend(proof.map(|needs| (stmt.id, needs)));
             }
             Kind::If(condition, then, otherwise) => {
-                for (truth, branch) in [(true, then), (false, otherwise)].into_iter().filter(|(_, branch)| !branch.is_empty()) {
+                for (truth, branch) in
+                    [(true, then), (false, otherwise)].into_iter().filter(|(_, branch)| !branch.is_empty())
+                {
                     self.scope(branch, false, |this| {
                         this.values.assume(condition, truth);
                         this.block(branch)
@@ -208,12 +232,22 @@ impl Survey<'_> {
         let coordinates = access.coordinates().map(|coordinate| self.values.exact(coordinate)).collect();
         let outside = (1..=depth).map(|depth| {
             let mut outside = access.clone();
-            let computed = outside.exprs_mut().try_for_each(|index| self.values.outside(index, depth).map(|value| *index = value));
+            let computed =
+                outside.exprs_mut().try_for_each(|index| self.values.outside(index, depth).map(|value| *index = value));
             computed.map(|()| outside)
         });
         let outside = if write.is_some() { outside.collect() } else { Vec::new() };
         let (facts, loops) = (self.values.solver.facts.clone(), self.loops.clone());
-        self.touches.push(Touch { id: stmt.id, at: stmt.at, access: access.clone(), write, coordinates, facts, loops, outside });
+        self.touches.push(Touch {
+            id: stmt.id,
+            at: stmt.at,
+            access: access.clone(),
+            write,
+            coordinates,
+            facts,
+            loops,
+            outside,
+        });
     }
 
     fn parallel(&mut self, id: StmtId, each: &Parallel) -> Result<()> {
@@ -221,20 +255,28 @@ impl Survey<'_> {
         let (tables, mut changing) = (self.values.tables, assigned_vars(&each.body));
         each_stmt(&each.body, &mut |stmt| match &stmt.kind {
             Kind::Declare(var) => _ = changing.insert(*var),
-            Kind::Let(_, value) if let Some(var) = value.as_var() && tables.vars[var].mutable && !changing.contains(&var) && !self.values.contents.contains_key(&var) => {
+            Kind::Let(_, value)
+                if let Some(var) = value.as_var()
+                    && tables.vars[var].mutable
+                    && !changing.contains(&var)
+                    && !self.values.contents.contains_key(&var) =>
+            {
                 self.values.forget(var);
                 self.values.contents.insert(var, tables.read(var));
             }
             _ => {}
         });
-        let (counts, first): (Vec<_>, _) = (each.axes.iter().map(|axis| self.values.exact(&axis.1)).collect(), self.touches.len());
+        let (counts, first): (Vec<_>, _) =
+            (each.axes.iter().map(|axis| self.values.exact(&axis.1)).collect(), self.touches.len());
         self.values.depth += 1;
-        let counters: Vec<_> = each.axes.iter().zip(&counts).map(|(axis, count)| self.count(axis.0, &Value::default(), count)).collect();
+        let counters: Vec<_> =
+            each.axes.iter().zip(&counts).map(|(axis, count)| self.count(axis.0, &Value::default(), count)).collect();
         self.block(&each.body)?;
         let depth = self.values.depth;
         self.values.depth -= 1;
 
-        let is_shared = |touch: &&Touch| self.declared_at.get(&touch.access.buffer).is_none_or(|&declared| declared < depth);
+        let is_shared =
+            |touch: &&Touch| self.declared_at.get(&touch.access.buffer).is_none_or(|&declared| declared < depth);
         let shared: Vec<_> = self.touches[first..].iter().filter(is_shared).collect();
         let trusted = each.implicit || each.kind == Parallelism::Unchecked;
         for (write, verdict) in writes::classify(&mut self.values, &shared, (depth, &counters), trusted)? {
@@ -242,10 +284,16 @@ impl Survey<'_> {
         }
         let mut plan = LoopPlan { order: contiguous_order(&shared, &counters), per_lane: Vec::new() };
         if each.kind == Parallelism::Lanes {
-            self.lanes.push((first..self.touches.len(), counters.into_iter().zip(each.axes.iter().map(|axis| axis.1.clone())).collect()));
+            self.lanes.push((
+                first..self.touches.len(),
+                counters.into_iter().zip(each.axes.iter().map(|axis| axis.1.clone())).collect(),
+            ));
         } else {
-            let arrays = self.declared_at.iter().filter(|(_, declared)| **declared == 1 && each.kind == Parallelism::Groups);
-            plan.per_lane = arrays.filter_map(|(&buffer, _)| Some((buffer, self.lane_indices(buffer, each.group_size())?))).collect();
+            let arrays =
+                self.declared_at.iter().filter(|(_, declared)| **declared == 1 && each.kind == Parallelism::Groups);
+            plan.per_lane = arrays
+                .filter_map(|(&buffer, _)| Some((buffer, self.lane_indices(buffer, each.group_size())?)))
+                .collect();
             plan.per_lane.sort_unstable();
             self.touches.clear();
             self.lanes.clear();
@@ -257,8 +305,11 @@ impl Survey<'_> {
     /// How many leading indices of a group's array choose the lane, if every access has them choose its own.
     fn lane_indices(&self, buffer: BufferId, size: u64) -> Option<usize> {
         let Buffer { element, space, .. } = &self.values.tables.buffers[buffer];
-        let nested = std::iter::successors(Some(element), |layout| if let Layout::Array(item, _) = layout { Some(&**item) } else { None });
-        let lengths = nested.filter_map(|layout| if let Layout::Array(_, length) = layout { Some(*length) } else { None });
+        let nested = std::iter::successors(Some(element), |layout| {
+            if let Layout::Array(item, _) = layout { Some(&**item) } else { None }
+        });
+        let lengths =
+            nested.filter_map(|layout| if let Layout::Array(_, length) = layout { Some(*length) } else { None });
         let lengths: Vec<u64> = space.length().into_iter().chain(lengths).collect();
         let indices = (1..=lengths.len()).find(|&count| lengths[..count].iter().product::<u64>() == size)?;
         let mut touches = self.touches.iter().enumerate().filter(|(_, touch)| touch.access.buffer == buffer).peekable();
@@ -270,7 +321,9 @@ impl Survey<'_> {
                 lane = (&lane.0 + &counter.times(lane.1), lane.1.checked_mul(count.as_int()?)?);
             }
             let chosen = touch.coordinates[..indices].iter().zip(&lengths);
-            let flat = chosen.into_iter().try_fold(Poly::default(), |flat, (index, &length)| index.needs.is_empty().then(|| &flat.times(length.into()) + &index.poly))?;
+            let flat = chosen.into_iter().try_fold(Poly::default(), |flat, (index, &length)| {
+                index.needs.is_empty().then(|| &flat.times(length.into()) + &index.poly)
+            })?;
             (flat == lane.0 && lane.1 <= size.into()).then_some(())?;
         }
         Some(indices)
@@ -283,7 +336,8 @@ fn contiguous_order(touches: &[&Touch], counters: &[Poly]) -> Vec<usize> {
         let (sym, mut score) = (counter.symbols().next().expect("a counter is an unknown"), 0);
         for touch in touches {
             let steps = |coordinate: &Value| coordinate.poly.coefficient(sym).as_constant().map(i128::abs);
-            let is_contiguous = steps(&touch.coordinates[0]) == Some(1) && touch.coordinates[1..].iter().all(|other| steps(other) == Some(0));
+            let is_contiguous = steps(&touch.coordinates[0]) == Some(1)
+                && touch.coordinates[1..].iter().all(|other| steps(other) == Some(0));
             score += usize::from(is_contiguous) * if touch.write.is_some() { 3 } else { 2 };
         }
         score

@@ -40,7 +40,8 @@ pub struct Values<'t> {
     bindings: Vec<Binding>,
     /// The most that each of these mutable variables ever holds. None is ever negative.
     pub ceilings: HashMap<VarId, i128>,
-    pub meanings: Vec<(Meaning, Sym)>,
+    /// Each with the parallel loops round the place where it was made.
+    pub meanings: Vec<(Meaning, Sym, u8)>,
     /// What mutable variables are known to hold, in terms of immutable ones.
     pub contents: HashMap<VarId, Expr>,
     /// The parallel loops round the present statement.
@@ -50,7 +51,15 @@ pub struct Values<'t> {
 impl<'t> Values<'t> {
     pub fn new(tables: &'t Tables) -> Self {
         let bindings = vec![Binding::default(); tables.vars.len()];
-        Self { tables, solver: Solver::new(), bindings, ceilings: HashMap::new(), meanings: Vec::new(), contents: HashMap::new(), depth: 0 }
+        Self {
+            tables,
+            solver: Solver::new(),
+            bindings,
+            ceilings: HashMap::new(),
+            meanings: Vec::new(),
+            contents: HashMap::new(),
+            depth: 0,
+        }
     }
 
     fn level(&self, expr: &Expr) -> u8 {
@@ -68,8 +77,12 @@ impl<'t> Values<'t> {
         fn expand(this: &Values<'_>, expr: &Expr, depth: u8, fuel: &std::cell::Cell<u32>) -> Option<Expr> {
             fuel.set(fuel.get().checked_sub(1)?);
             let may_fail = expr.any(|node| match node {
-                Node::Load(access) => !this.tables.is_always_there(access) || !this.tables.buffers[access.buffer].space.is_constant(),
-                Node::Op(Op::Div | Op::Rem, args) => args[1].ty.is_int() && args[1].as_int().is_none_or(|divisor| divisor < 1),
+                Node::Load(access) => {
+                    !this.tables.is_always_there(access) || !this.tables.buffers[access.buffer].space.is_constant()
+                }
+                Node::Op(Op::Div | Op::Rem, args) => {
+                    args[1].ty.is_int() && args[1].as_int().is_none_or(|divisor| divisor < 1)
+                }
                 _ => false,
             });
             let resolve = |var: VarId| match &this.bindings[var] {
@@ -88,25 +101,43 @@ impl<'t> Values<'t> {
         sym
     }
 
+    /// An unknown with this meaning. One made inside a loop may have had it only under another branch's conditions,
+    /// so it serves only if the launch would compute it in the same way.
+    fn recall(&self, meaning: &Meaning, expr: &Expr) -> Option<Sym> {
+        let mut same = self.meanings.iter().rev().take(200).filter(|known| known.0 == *meaning);
+        let origin = |sym| &self.solver.symbol(sym).origin;
+        same.find(|(_, sym, depth)| *depth == 0 || origin(*sym).is_none() || *origin(*sym) == self.outside(expr, 1))
+            .map(|known| known.1)
+    }
+
     /// The unknown that `expr` is, and whether it is new.
     fn unknown_for(&mut self, expr: &Expr, meaning: Option<Meaning>) -> (Sym, bool) {
-        if let Some((_, sym)) = self.meanings.iter().rev().take(200).find(|known| Some(&known.0) == meaning.as_ref()) {
-            return (*sym, false);
+        if let Some(sym) = meaning.as_ref().and_then(|meaning| self.recall(meaning, expr)) {
+            return (sym, false);
         }
         let level = self.level(expr);
         let sym = self.unknown(expr.ty, level, if level == 0 { self.outside(expr, 1) } else { None });
-        self.meanings.extend(meaning.map(|meaning| (meaning, sym)));
+        self.meanings.extend(meaning.map(|meaning| (meaning, sym, self.depth)));
         (sym, true)
     }
 
     /// Makes a variable an unknown of its own, which varies at the present depth.
     pub fn forget(&mut self, var: VarId) -> Poly {
         let (depth, ty) = (self.depth, self.tables.vars[var].ty);
-        let poly = if ty.is_int() { Poly::symbol(self.unknown(ty, depth, (depth == 0).then(|| self.tables.read(var)))) } else { Poly::default() };
+        let poly = if ty.is_int() {
+            Poly::symbol(self.unknown(ty, depth, (depth == 0).then(|| self.tables.read(var))))
+        } else {
+            Poly::default()
+        };
         if let (Some(sym), Some(&ceiling)) = (poly.symbols().next(), self.ceilings.get(&var)) {
             self.solver.symbols[sym as usize].range = (0, ceiling);
         }
-        self.bindings[var] = Binding { definition: None, residue: Some(Residue { value: poly.clone().into(), fits: true }), depth, level: depth };
+        self.bindings[var] = Binding {
+            definition: None,
+            residue: Some(Residue { value: poly.clone().into(), fits: true }),
+            depth,
+            level: depth,
+        };
         poly
     }
 
@@ -115,17 +146,22 @@ impl<'t> Values<'t> {
         let ceiling = value.as_var().and_then(|mutable| self.ceilings.get(&mutable)).copied();
         self.ceilings.extend(ceiling.map(|ceiling| (var, ceiling)));
         let value = match (value.as_var(), &*value.node) {
-            (Some(mutable), _) if self.tables.vars[mutable].mutable => self.contents.get(&mutable).cloned().or_else(|| {
-                self.contents.insert(mutable, self.tables.read(var));
+            (Some(mutable), _) if self.tables.vars[mutable].mutable => {
+                self.contents.get(&mutable).cloned().or_else(|| {
+                    self.contents.insert(mutable, self.tables.read(var));
+                    None
+                })
+            }
+            (_, Node::Load(access)) if self.depth == 0 || !self.tables.buffers[access.buffer].space.is_constant() => {
                 None
-            }),
-            (_, Node::Load(access)) if self.depth == 0 || !self.tables.buffers[access.buffer].space.is_constant() => None,
+            }
             (_, Node::Op(Op::Input(_), _)) => None,
             _ => Some(value.clone()),
         };
         let Some(value) = value.filter(|_| wanted) else { return drop(self.forget(var)) };
         let residue = value.ty.is_int().then(|| self.residue(&value));
-        self.bindings[var] = Binding { level: self.level(&value), definition: Some(value.clone()), residue, depth: self.depth };
+        self.bindings[var] =
+            Binding { level: self.level(&value), definition: Some(value.clone()), residue, depth: self.depth };
         if self.depth == 0 && value.ty.is_int() {
             // If it may have wrapped, its unknown is made now, so that all the scopes to come share it.
             self.exact(&self.tables.read(var));
@@ -136,8 +172,12 @@ impl<'t> Values<'t> {
         let known = |value: Value| Residue { value, fits: true };
         let args = match &*expr.node {
             Node::Int(value) => return known(Poly::constant(*value).into()),
-            Node::Var(var) => return self.bindings[*var].residue.clone().expect("a variable is defined before it is used"),
-            Node::Load(access) => return known(Poly::symbol(self.unknown_for(expr, Some(Meaning::Constant(access.clone()))).0).into()),
+            Node::Var(var) => {
+                return self.bindings[*var].residue.clone().expect("a variable is defined before it is used");
+            }
+            Node::Load(access) => {
+                return known(Poly::symbol(self.unknown_for(expr, Some(Meaning::Constant(access.clone()))).0).into());
+            }
             Node::Op(op, args) => (*op, &args[..]),
             Node::Float(_) => unreachable!("only integers have residues"),
         };
@@ -147,7 +187,9 @@ impl<'t> Values<'t> {
             (Op::Sub, [a, b]) => (of(a).with(&of(b), |a, b| a - b), false),
             (Op::Mul, [a, b]) => (of(a).with(&of(b), |a, b| a * b), false),
             (Op::Neg, [a]) => (of(a).map(|a| -a), false),
-            (Op::Shl, [a, b]) if let Some(shift) = b.as_int() => (of(a).map(|a| a.times(1 << (shift & i128::from(expr.ty.bits() - 1)))), false),
+            (Op::Shl, [a, b]) if let Some(shift) = b.as_int() => {
+                (of(a).map(|a| a.times(1 << (shift & i128::from(expr.ty.bits() - 1)))), false)
+            }
             (Op::Cast, [a]) if a.ty.is_int() && a.ty.bytes() >= expr.ty.bytes() => {
                 let Residue { value, fits } = self.residue(a);
                 (value, fits && a.ty.range() == expr.ty.range())
@@ -155,11 +197,21 @@ impl<'t> Values<'t> {
             (Op::Cast, [a]) if a.ty.is_int() => (self.exact(a), expr.ty.is_signed() || !a.ty.is_signed()),
             (op @ (Op::Nth | Op::NthBack), [start, k, step]) => {
                 let distance = self.exact(k).with(&self.exact(step), |k, step| k * step);
-                (self.exact(start).with(&distance, |start, distance| if op == Op::Nth { start + distance } else { start - distance }), true)
+                (
+                    self.exact(start).with(
+                        &distance,
+                        |start, distance| if op == Op::Nth { start + distance } else { start - distance },
+                    ),
+                    true,
+                )
             }
             (op, args) => (Poly::symbol(self.derived(expr, op, args)).into(), true),
         };
-        if value.poly.is_void() { known(Poly::symbol(self.unknown_for(expr, None).0).into()) } else { Residue { value, fits } }
+        if value.poly.is_void() {
+            known(Poly::symbol(self.unknown_for(expr, None).0).into())
+        } else {
+            Residue { value, fits }
+        }
     }
 
     /// The integer that `expr` is.
@@ -168,8 +220,8 @@ impl<'t> Values<'t> {
         let meaning = Meaning::Wrapped(value.clone(), expr.ty);
         if fits {
             return value;
-        } else if let Some((_, sym)) = self.meanings.iter().rev().take(200).find(|known| known.0 == meaning) {
-            return Poly::symbol(*sym).into();
+        } else if let Some(sym) = self.recall(&meaning, expr) {
+            return Poly::symbol(sym).into();
         }
         // What is known at the launch can stand for itself, with no condition.
         let hoist = self.depth > 0 && !self.solver.is_known_at_launch(&value.poly);
@@ -184,8 +236,15 @@ impl<'t> Values<'t> {
     /// An unknown for an operation that is no polynomial, with what can be said of it.
     fn derived(&mut self, expr: &Expr, op: Op, args: &[Expr]) -> Sym {
         let [a, b] = match (op, args) {
-            (Op::Shr, [a, b]) if let Some(shift) = b.as_int() => [self.exact(a), Poly::constant(1 << (shift & i128::from(a.ty.bits() - 1))).into()],
-            (Op::And, [a, mask]) if !a.ty.is_signed() && let Some(mask) = mask.as_int() && (mask + 1).count_ones() == 1 && mask < a.ty.range().1 => {
+            (Op::Shr, [a, b]) if let Some(shift) = b.as_int() => {
+                [self.exact(a), Poly::constant(1 << (shift & i128::from(a.ty.bits() - 1))).into()]
+            }
+            (Op::And, [a, mask])
+                if !a.ty.is_signed()
+                    && let Some(mask) = mask.as_int()
+                    && (mask + 1).count_ones() == 1
+                    && mask < a.ty.range().1 =>
+            {
                 return self.derived(expr, Op::Rem, &[a.clone(), Expr::int(mask + 1, a.ty)]);
             }
             (Op::Div | Op::Rem | Op::And | Op::Min | Op::Max | Op::Count, [a, b]) => [self.exact(a), self.exact(b)],
@@ -204,11 +263,15 @@ impl<'t> Values<'t> {
         // The facts must hold wherever the unknown is met again, so signs are proved with no help from the scope.
         let [dividend_sign, divisor_sign] = [a.clone(), b.map(|b| b.plus(-1))].map(|goal| {
             let scope = std::mem::take(&mut self.solver.facts);
-            let proof = if is_floor { Some(Vec::new()) } else { self.solver.prove(&goal.poly, false).map(|_| goal.needs) };
+            let proof =
+                if is_floor { Some(Vec::new()) } else { self.solver.prove(&goal.poly, false).map(|_| goal.needs) };
             self.solver.facts = scope;
             proof
         });
-        let natural = dividend_sign.as_ref().zip(divisor_sign.as_ref()).map(|(a, b)| Value { needs: merge(a.clone(), b), ..this.clone() });
+        let natural = dividend_sign
+            .as_ref()
+            .zip(divisor_sign.as_ref())
+            .map(|(a, b)| Value { needs: merge(a.clone(), b), ..this.clone() });
         let (mut facts, mut cases, mut identity) = (Vec::new(), Vec::new(), None);
         match (op, &natural, quotient) {
             (Op::Div | Op::Shr, Some(this), _) => {
@@ -224,19 +287,38 @@ impl<'t> Values<'t> {
                 identity = Some(zero);
             }
             (Op::And, ..) => {
-                for side in [&b, &a].into_iter().filter(|side| !expr.ty.is_signed() || side.poly.as_constant().is_some_and(|mask| mask >= 0)) {
+                for side in [&b, &a]
+                    .into_iter()
+                    .filter(|side| !expr.ty.is_signed() || side.poly.as_constant().is_some_and(|mask| mask >= 0))
+                {
                     facts.extend([minus(side, &this), this.clone()]);
                 }
             }
-            (Op::Min, ..) => (facts, cases) = (vec![minus(&b, &this), minus(&a, &this)], vec![(a.clone(), minus(&b, &a)), (b.clone(), minus(&a, &b))]),
-            (Op::Max, ..) => (facts, cases) = (vec![minus(&this, &b), minus(&this, &a)], vec![(a.clone(), minus(&a, &b)), (b.clone(), minus(&b, &a))]),
-            (Op::Count, ..) => cases = vec![(minus(&b, &a), minus(&b, &a)), (Value { poly: Poly::default(), ..minus(&a, &b) }, minus(&a, &b))],
+            (Op::Min, ..) => {
+                (facts, cases) = (
+                    vec![minus(&b, &this), minus(&a, &this)],
+                    vec![(a.clone(), minus(&b, &a)), (b.clone(), minus(&a, &b))],
+                )
+            }
+            (Op::Max, ..) => {
+                (facts, cases) = (
+                    vec![minus(&this, &b), minus(&this, &a)],
+                    vec![(a.clone(), minus(&a, &b)), (b.clone(), minus(&b, &a))],
+                )
+            }
+            (Op::Count, ..) => {
+                cases = vec![
+                    (minus(&b, &a), minus(&b, &a)),
+                    (Value { poly: Poly::default(), ..minus(&a, &b) }, minus(&a, &b)),
+                ]
+            }
             _ => {}
         }
         // An unknown that the launch computes cannot lean on ones that only the loop knows.
         let own = |fact: &Value| self.solver.symbol(sym).origin.is_none() || self.solver.is_known_at_launch(&fact.poly);
         let facts = facts.into_iter().filter(own).filter_map(|fact| self.solver.fact(fact)).collect();
-        let cases = cases.into_iter().map(|(value, when)| (value, self.solver.fact(when).into_iter().collect())).collect();
+        let cases =
+            cases.into_iter().map(|(value, when)| (value, self.solver.fact(when).into_iter().collect())).collect();
         let symbol = &mut self.solver.symbols[sym as usize];
         (symbol.facts, symbol.cases, symbol.identity) = (facts, cases, identity);
         sym
@@ -275,7 +357,9 @@ impl<'t> Values<'t> {
                 Node::Var(var) => condition = self.bindings[*var].definition.as_ref()?,
                 Node::Op(Op::Not, args) => (condition, truth) = (&args[0], !truth),
                 Node::Op(op @ (Op::And | Op::Or), args) => return Some((*op, args.clone(), truth)),
-                Node::Op(op @ (Op::Eq | Op::Lt | Op::Le), args) if args[0].ty.is_int() => return Some((*op, args.clone(), truth)),
+                Node::Op(op @ (Op::Eq | Op::Lt | Op::Le), args) if args[0].ty.is_int() => {
+                    return Some((*op, args.clone(), truth));
+                }
                 _ => return None,
             }
         }
@@ -302,7 +386,9 @@ impl<'t> Values<'t> {
     fn assume_within(&mut self, condition: &Expr, truth: bool, fuel: &mut u32) {
         *fuel = fuel.saturating_sub(1);
         match self.unwrap(condition, truth).filter(|_| *fuel > 0) {
-            Some((Op::And, args, truth @ true) | (Op::Or, args, truth @ false)) => args.iter().for_each(|arg| self.assume_within(arg, truth, fuel)),
+            Some((Op::And, args, truth @ true) | (Op::Or, args, truth @ false)) => {
+                args.iter().for_each(|arg| self.assume_within(arg, truth, fuel))
+            }
             Some((Op::And | Op::Or, ..)) | None => {}
             Some((Op::Eq, args, false)) => {
                 // `a != b` says `a > b` where `a >= b` is known.
@@ -330,7 +416,10 @@ impl<'t> Values<'t> {
             Op::And | Op::Or => args.iter().map(|arg| self.prove_within(arg, truth, fuel)).collect(),
             _ => {
                 let margins = self.margins(op, &args, truth);
-                margins.iter().map(|margin| Some(merge(self.solver.prove(&margin.poly, self.depth > 0)?, &margin.needs))).collect()
+                margins
+                    .iter()
+                    .map(|margin| Some(merge(self.solver.prove(&margin.poly, self.depth > 0)?, &margin.needs)))
+                    .collect()
             }
         };
         if matches!((op, truth), (Op::And, false) | (Op::Or, true) | (Op::Eq, false)) {
@@ -341,12 +430,24 @@ impl<'t> Values<'t> {
     }
 
     /// The launch-time facts that follow if each of these loop variables can get `margin` past its start.
-    pub fn if_loops_are_long(&self, facts: &[Rc<Fact>], loops: &[(Poly, Poly)], margin: impl Fn(&Poly) -> i128) -> Vec<Rc<Fact>> {
+    pub fn if_loops_are_long(
+        &self,
+        facts: &[Rc<Fact>],
+        loops: &[(Poly, Poly)],
+        margin: impl Fn(&Poly) -> i128,
+    ) -> Vec<Rc<Fact>> {
         let mut found = Vec::new();
         for (var, start) in loops {
             let (Some(sym), far) = (var.symbols().next(), start.plus(margin(var))) else { continue };
-            let bounds = facts.iter().filter(|fact| fact.is_bound() && fact.poly.symbols().any(|used| used == sym)).map(|fact| fact.poly.substitute(sym, &far));
-            found.extend(bounds.filter(|bound| self.solver.is_known_at_launch(bound)).filter_map(|bound| self.solver.fact(bound.into())));
+            let bounds = facts
+                .iter()
+                .filter(|fact| fact.is_bound() && fact.poly.symbols().any(|used| used == sym))
+                .map(|fact| fact.poly.substitute(sym, &far));
+            found.extend(
+                bounds
+                    .filter(|bound| self.solver.is_known_at_launch(bound))
+                    .filter_map(|bound| self.solver.fact(bound.into())),
+            );
         }
         found
     }

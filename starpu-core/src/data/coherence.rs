@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::region::{Cells, Rect, RegionMap};
+use super::region::{Cells, FEW_CELLS, Rect, RegionMap};
 use super::root::Root;
+use crate::Result;
 use crate::device::{Device, InUse, Replica, Span};
 use crate::sched::Place;
 use crate::task::Access;
-use crate::Result;
 
 /// A root of at least this many bytes is pinned once it has moved more than twice its size.
 const WORTH_PINNING: usize = 1 << 18;
@@ -62,6 +62,11 @@ struct Cell {
 impl Cell {
     fn is_in(&self, replica: &Replica) -> bool {
         self.copies.iter().any(|copy| std::ptr::eq(&**copy, replica))
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        (self.host, self.zero) == (other.host, other.zero)
+            && self.copies.iter().map(Arc::as_ptr).eq(other.copies.iter().map(Arc::as_ptr))
     }
 
     fn is_away(&self) -> bool {
@@ -128,10 +133,21 @@ impl Root {
         loop {
             let copies = guard.get_or_insert_with(|| {
                 let cell = Cell { host: true, zero: self.coherence.starts_as_zeros, ..Cell::default() };
-                Box::new(Copies { cells: RegionMap::new(self.whole, cell), replicas: HashMap::new(), moved: 0, pin: Pin::Untried })
+                Box::new(Copies {
+                    cells: RegionMap::new(self.whole, cell),
+                    replicas: HashMap::new(),
+                    moved: 0,
+                    pin: Pin::Untried,
+                })
             });
-            let cells = copies.cells.cover(rect);
+            let mut cells = copies.cells.cover(rect);
             if cells.iter().all(|&id| !copies.cells[id].in_transit) {
+                // Many readers of a finely cut region should not each go through all its cells.
+                if cells.len() > FEW_CELLS && cells.iter().all(|&id| copies.cells[id].is_like(&copies.cells[cells[0]]))
+                {
+                    copies.cells.merge(rect, copies.cells[cells[0]].clone());
+                    cells = copies.cells.cover(rect);
+                }
                 return (MutexGuard::map(guard, |copies| &mut **copies.as_mut().expect("made above")), cells);
             }
             self.coherence.arrived.wait(&mut guard);
@@ -140,7 +156,7 @@ impl Root {
 
     fn assign(&self, rect: &Rect, cell: Cell) {
         match self.settled(rect) {
-            (mut state, cells) if cells.len() > 8 => state.cells.merge(rect, cell),
+            (mut state, cells) if cells.len() > FEW_CELLS => state.cells.merge(rect, cell),
             (mut state, cells) => cells.into_iter().for_each(|id| state.cells[id] = cell.clone()),
         }
     }
@@ -286,7 +302,8 @@ impl Root {
     pub fn missing(&self, replica: &Replica, rect: &Rect) -> Result<Vec<(Rect, Source)>> {
         let device = &replica.device;
         let near = |cell: &Cell| cell.copies.iter().position(|copy| copy.device.place == device.place);
-        let unreachable = |cell: &Cell| cell.is_away() && near(cell).is_none() && !device.can_copy_from(&cell.copies[0].device);
+        let unreachable =
+            |cell: &Cell| cell.is_away() && near(cell).is_none() && !device.can_copy_from(&cell.copies[0].device);
         loop {
             let (mut state, cells) = self.settled(rect);
             if cells.iter().all(|&id| state.cells[id].is_in(replica)) {

@@ -90,7 +90,7 @@ impl<'a, K: Kind + ?Sized> Handle<'a, K> {
         WriteGuard::wait(self)
     }
 
-    /// Makes poisoned data usable again, for the tasks and guards that follow. It holds what the failed task left.
+    /// Makes poisoned data usable again, for the tasks and guards that follow. Its values are then unspecified.
     pub fn clear_poison(&self) {
         self.owner.shared.act(Action::ClearPoison, self.contents());
     }
@@ -298,7 +298,12 @@ impl<T: Send + Sync + 'static> CsrHandle<'_, T> {
         let cols = self.cols();
         // SAFETY: as for a vector.
         self.dissolve(|parts| unsafe {
-            Some(Csr { cols, row_ptr: parts[0].root.take()?, columns: parts[1].root.take()?, values: parts[2].root.take()? })
+            Some(Csr {
+                cols,
+                row_ptr: parts[0].root.take()?,
+                columns: parts[1].root.take()?,
+                values: parts[2].root.take()?,
+            })
         })
     }
 }

@@ -99,6 +99,13 @@ impl<T: Send + Sync + 'static> Kind for Csr<T> {
     unsafe fn shared<'v>(views: &mut &[View]) -> CsrRef<'v, T> {
         let cols = views[1].tag;
         // SAFETY: the caller's contract.
-        unsafe { CsrRef { cols, row_ptr: <[u32]>::shared(views), columns: <[u32]>::shared(views), values: <[T]>::shared(views) } }
+        unsafe {
+            CsrRef {
+                cols,
+                row_ptr: <[u32]>::shared(views),
+                columns: <[u32]>::shared(views),
+                values: <[T]>::shared(views),
+            }
+        }
     }
 }

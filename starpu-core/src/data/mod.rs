@@ -13,10 +13,10 @@ pub(crate) mod root;
 
 pub use csr::{Csr, CsrRef};
 pub use guard::{ReadGuard, WriteGuard};
+pub(crate) use handle::Owner;
 pub use handle::{CsrHandle, Handle, MatrixHandle, Tiles, VariableHandle, VectorHandle};
 pub use kinds::{Kind, KindMut, Variable};
 pub use matrix::Matrix;
 pub use matrix_view::{MatrixMut, MatrixRef};
 pub use register::Register;
 pub(crate) use register::{Registered, register};
-pub(crate) use handle::Owner;

@@ -64,6 +64,9 @@ impl Rect {
     }
 }
 
+/// A rectangle of more cells than this is worth merging, so that its next use is cheap.
+pub(crate) const FEW_CELLS: usize = 8;
+
 pub(crate) type CellId = u32;
 pub(crate) type Cells = SmallVec<[CellId; 4]>;
 

@@ -108,7 +108,9 @@ impl<'a, T: Send + Sync + 'static> Register<'a> for MatrixMut<'a, T> {
 
     fn into_parts(mut self) -> Registered<Matrix<T>> {
         // SAFETY: see above.
-        Registered::dense(unsafe { Root::borrowed(self.as_mut_ptr(), Rect::whole(self.rows(), self.cols()), self.ld()) })
+        Registered::dense(unsafe {
+            Root::borrowed(self.as_mut_ptr(), Rect::whole(self.rows(), self.cols()), self.ld())
+        })
     }
 }
 

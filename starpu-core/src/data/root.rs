@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::coherence::Coherence;
 use super::region::{Rect, RegionMap};
-use crate::task::history::SharedHistory;
 use crate::task::View;
+use crate::task::history::SharedHistory;
 use crate::{Error, ErrorKind, Result};
 
 /// One buffer, with all that the runtime knows about it.
@@ -83,7 +83,9 @@ impl Root {
             capacity: data.capacity(),
             layout: Layout::array::<T>(data.capacity()).expect("a Vec has this layout"),
             // SAFETY: `Storage::drop` passes the vector's own pointer and length.
-            drop_elements: |data, length| unsafe { ptr::slice_from_raw_parts_mut(data.cast::<T>(), length).drop_in_place() },
+            drop_elements: |data, length| unsafe {
+                ptr::slice_from_raw_parts_mut(data.cast::<T>(), length).drop_in_place()
+            },
         };
         Self::new(storage.data, whole, ld, Layout::new::<T>(), Some(storage))
     }

@@ -25,7 +25,7 @@ pub(super) struct Cuda {
     /// By the address of a program: its module, and its kernels.
     modules: Mutex<HashMap<usize, (Raw, Vec<Raw>)>>,
     /// Each stream's own, so that they share no workspace.
-    cublas: [OnceLock<Result<Raw>>; COMPUTE_STREAMS],
+    cublas: [OnceLock<Raw>; COMPUTE_STREAMS],
 }
 
 fn check(call: &str, result: CUresult) -> Result<()> {
@@ -53,8 +53,10 @@ pub(super) fn discover(most: usize) -> Found {
     }
     let mut count = 0;
     // SAFETY: the library is there, and `count` is writable.
-    unsafe { cu!(cuInit(0)).and_then(|()| cu!(cuDeviceGetCount(&mut count))) }.map_err(|e| format!("CUDA did not start: {e}"))?;
-    let opened = (0..count).take(most).map(|ordinal| Cuda::open(ordinal).map(|(info, cuda)| (info, Box::new(cuda) as _)));
+    unsafe { cu!(cuInit(0)).and_then(|()| cu!(cuDeviceGetCount(&mut count))) }
+        .map_err(|e| format!("CUDA did not start: {e}"))?;
+    let opened =
+        (0..count).take(most).map(|ordinal| Cuda::open(ordinal).map(|(info, cuda)| (info, Box::new(cuda) as _)));
     super::usable(opened, "the CUDA driver shows no device")
 }
 
@@ -81,11 +83,30 @@ impl Cuda {
                 cuda.streams.push(Raw(stream.cast()));
             }
             cuda.current(|| cu!(cuMemGetInfo_v2(&mut free, &mut total)))?;
-            let has = Needs { f64: true, atomics64: true, exact_division: true, denormals: true, lanes: 1024, shared_bytes: 48 << 10 };
+            let has = Needs {
+                f64: true,
+                atomics64: true,
+                exact_division: true,
+                denormals: true,
+                lanes: 1024,
+                shared_bytes: 48 << 10,
+            };
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
             // The rest is for modules, local memory and libraries' workspaces.
             let memory = free / 10 * 9;
-            Ok((DeviceInfo { target: Target::Cuda, name, memory, is_cpu: false, largest_allocation: total, has, pins: true, bus }, cuda))
+            Ok((
+                DeviceInfo {
+                    target: Target::Cuda,
+                    name,
+                    memory,
+                    is_cpu: false,
+                    largest_allocation: total,
+                    has,
+                    pins: true,
+                    bus,
+                },
+                cuda,
+            ))
         }
     }
 
@@ -103,19 +124,22 @@ impl Cuda {
         self.streams[stream].0.cast()
     }
 
-    /// The context must be current.
-    pub fn cublas(&self, stream: Stream) -> Option<Result<blas::cublasHandle_t>> {
+    /// A handle for the stream, unless cuBLAS is absent or has no memory to start in. The context must be current.
+    pub fn cublas(&self, stream: Stream) -> Option<blas::cublasHandle_t> {
         static PRESENT: OnceLock<bool> = OnceLock::new();
-        // SAFETY: the library is opened before any call into it.
-        let present = PRESENT.get_or_init(|| unsafe { blas::is_culib_present() });
-        let create = || {
-            let mut handle = null_mut();
-            // SAFETY: the library is there, and the stream outlives the handle.
-            unsafe { blas::cublasCreate_v2(&mut handle).result().and_then(|()| blas::cublasSetStream_v2(handle, self.stream(stream).cast()).result()) }
-                .map(|()| Raw(handle.cast()))
-                .map_err(|error| Error::device(format_args!("cuBLAS did not start: {error}")))
-        };
-        present.then(|| self.cublas[stream].get_or_init(create).clone().map(|handle| handle.0.cast()))
+        let mut handle = null_mut();
+        // SAFETY: the library is opened before any call into it, and the stream outlives the handle.
+        unsafe {
+            if self.cublas[stream].get().is_none() && *PRESENT.get_or_init(|| blas::is_culib_present()) {
+                blas::cublasCreate_v2(&mut handle).result().ok()?;
+                blas::cublasSetStream_v2(handle, self.stream(stream).cast())
+                    .result()
+                    .inspect_err(|_| _ = blas::cublasDestroy_v2(handle))
+                    .ok()?;
+                self.cublas[stream].get_or_init(|| Raw(handle.cast()));
+            }
+        }
+        self.cublas[stream].get().map(|handle| handle.0.cast())
     }
 
     /// Loads the embedded machine code, else the PTX, else what NVRTC makes of the source now.
@@ -139,9 +163,13 @@ impl Cuda {
         }
         static NVRTC: OnceLock<Result<Nvrtc, String>> = OnceLock::new();
         let missing = || "NVRTC is not installed: set STARPU_NVRTC to the folder that holds it".to_owned();
-        let nvrtc = NVRTC.get_or_init(|| Nvrtc::open(&starpu_nvrtc::find()?.ok_or_else(missing)?)).as_ref().map_err(String::clone);
+        let nvrtc = NVRTC
+            .get_or_init(|| Nvrtc::open(&starpu_nvrtc::find()?.ok_or_else(missing)?))
+            .as_ref()
+            .map_err(String::clone);
         let source = program.sources[Target::Cuda as usize];
-        let compiled = nvrtc.and_then(|nvrtc| nvrtc.compile(source, &format!("sm_{}", self.capability), program.fast_math));
+        let compiled =
+            nvrtc.and_then(|nvrtc| nvrtc.compile(source, &format!("sm_{}", self.capability), program.fast_math));
         load(&compiled.map_err(|error| Error::device(format_args!("{why}, and {error}")))?.cubin)
     }
 }
@@ -173,7 +201,9 @@ impl Backend for Cuda {
 
     unsafe fn copy(&self, stream: Stream, from: Span, to: Span, Extent { bytes, runs }: Extent) -> Result<()> {
         let (stream, source, target) = (self.stream(stream), address(from), address(to));
-        let kind = |end: Span| if end.on_host { CUmemorytype::CU_MEMORYTYPE_HOST } else { CUmemorytype::CU_MEMORYTYPE_UNIFIED };
+        let kind = |end: Span| {
+            if end.on_host { CUmemorytype::CU_MEMORYTYPE_HOST } else { CUmemorytype::CU_MEMORYTYPE_UNIFIED }
+        };
         // SAFETY: see above. Addresses are unified, so the driver knows which device each belongs to.
         self.current(|| unsafe {
             match (runs, from.on_host, to.on_host) {
@@ -225,10 +255,12 @@ impl Backend for Cuda {
             let kernels = program.kernels.iter().map(|kernel| {
                 let mut function = null_mut();
                 // SAFETY: see above.
-                unsafe { cu!(cuModuleGetFunction(&mut function, module, kernel.name.as_ptr())) }.map(|()| Raw(function.cast()))
+                unsafe { cu!(cuModuleGetFunction(&mut function, module, kernel.name.as_ptr())) }
+                    .map(|()| Raw(function.cast()))
             });
             // SAFETY: see above. Nothing else has the module.
-            let kernels = kernels.collect::<Result<_>>().inspect_err(|_| drop(unsafe { cu!(cuModuleUnload(module)) }))?;
+            let kernels =
+                kernels.collect::<Result<_>>().inspect_err(|_| drop(unsafe { cu!(cuModuleUnload(module)) }))?;
             entry.insert((Raw(module.cast()), kernels));
             Ok(())
         })
@@ -250,7 +282,9 @@ impl Backend for Cuda {
         let mut params: SmallVec<[*mut c_void; 16]> = words.iter_mut().map(|word| ptr::from_mut(word).cast()).collect();
         let (stream, params) = (self.stream(stream), params.as_mut_ptr());
         // SAFETY: see above. The driver copies the parameters before it returns.
-        self.current(|| unsafe { cu!(cuLaunchKernel(function.0.cast(), bx, by, bz, tx, ty, tz, 0, stream, params, null_mut())) })
+        self.current(|| unsafe {
+            cu!(cuLaunchKernel(function.0.cast(), bx, by, bz, tx, ty, tz, 0, stream, params, null_mut()))
+        })
     }
 
     fn record(&self, stream: Stream) -> Result<Raw> {
@@ -319,7 +353,7 @@ impl Drop for Cuda {
         // SAFETY: these objects are this device's, and nothing is in flight.
         unsafe {
             let _ = self.current(|| {
-                for handle in self.cublas.iter().filter_map(|handle| handle.get()?.as_ref().ok()) {
+                for handle in self.cublas.iter().filter_map(OnceLock::get) {
                     blas::cublasDestroy_v2(handle.0.cast());
                 }
                 self.modules.lock().values().for_each(|(module, _)| drop(cu!(cuModuleUnload(module.0.cast()))));

@@ -15,6 +15,7 @@ use super::status::{SLOTS, Status};
 use super::streams::{Fence, Streams};
 use super::{Device, add};
 use crate::data::coherence::Intent;
+use crate::data::root::Part;
 use crate::runtime::Shared;
 use crate::sched::Place;
 use crate::task::node::{Ready, ReadyList};
@@ -93,9 +94,7 @@ impl Driver<'_> {
         let (staged, launched) = Default::default();
         let mut flight = Flight { task, started: checked.is_ok(), result: checked, overwrites: 0, staged, launched };
         if flight.started {
-            flight.result = self.device.lost().cloned().map_or_else(|| self.enqueue(&mut flight), Err);
-            let unmapped = flight.staged.unmap(self.device, flight.launched.stream, flight.task.header());
-            flight.result = flight.result.and(unmapped);
+            flight.result = self.attempt(&mut flight);
         }
         match &flight.result {
             Ok(()) if flight.task.header().codelet().params.iter().all(|param| !param.on_host) => {
@@ -106,7 +105,9 @@ impl Driver<'_> {
             Err(error) if flight.started && error.kind() != ErrorKind::Task => {
                 // Whatever it followed must complete before it can run anywhere else.
                 let lost = self.device.quiesce().is_err();
-                if !flight.launched.any && let Some(place) = self.other_place(&flight, lost) {
+                if !flight.launched.any
+                    && let Some(place) = self.other_place(&flight, lost)
+                {
                     self.complete_all();
                     flight.task.node().edges().set_place(place.0);
                     self.shared.route(flight.task, &mut self.ready, &mut |task| self.shared.queues.push(task));
@@ -119,11 +120,34 @@ impl Driver<'_> {
         self.open.0 += 1;
     }
 
-    /// Where a task can go that this device could not start, because it is lost or has no memory.
+    /// Where a task can go that this device could not start.
     fn other_place(&self, flight: &Flight, lost: bool) -> Option<Place> {
-        let exhausted = flight.result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Resource);
-        let place = self.shared.place(flight.task.header(), None).ok()?;
-        (lost || exhausted && place == Place::CPU).then_some(place)
+        self.shared.place(flight.task.header(), None).ok().filter(|&place| lost || place == Place::CPU)
+    }
+
+    /// Enqueues a task. If there is no memory for its frames, that is tried again with nothing in flight.
+    fn attempt(&mut self, flight: &mut Flight) -> Result<()> {
+        self.device.lost().cloned().map_or(Ok(()), Err)?;
+        // OpenCL does not allow two mappings of the same memory at once.
+        let shares_memory = |part: &Part| {
+            self.flights
+                .iter()
+                .flat_map(|earlier| stage::streamed(earlier.task.header()))
+                .any(|other| other.overlaps(part))
+        };
+        if stage::streamed(flight.task.header()).any(shares_memory) {
+            self.complete_all();
+        }
+        let result = self.enqueue(flight);
+        let result = result.and(flight.staged.unmap(self.device, flight.launched.stream, flight.task.header()));
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Resource)
+            && !flight.launched.any
+            && !self.flights.is_empty()
+        {
+            self.complete_all();
+            return self.attempt(flight);
+        }
+        result
     }
 
     fn enqueue(&mut self, flight: &mut Flight) -> Result<()> {
@@ -131,7 +155,8 @@ impl Driver<'_> {
         let (header, state) = task.split();
         let (codelet, values) = (header.codelet(), state.values.address());
         // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
-        let estimate = codelet.estimate.map_or(Estimate::default(), |predict| unsafe { predict(values, &header.views()) });
+        let estimate =
+            codelet.estimate.map_or(Estimate::default(), |predict| unsafe { predict(values, &header.views()) });
         *overwrites = estimate.overwrites;
 
         let mut exact = false;
@@ -176,7 +201,9 @@ impl Driver<'_> {
     /// Completes the batches whose fences have passed. Returns whether there were any.
     fn complete_batches(&mut self) -> bool {
         let before = self.batches.len();
-        while let Some((fence, flights)) = self.batches.front_mut() && self.streams.has_passed(fence) {
+        while let Some((fence, flights)) = self.batches.front_mut()
+            && self.streams.has_passed(fence)
+        {
             let flights = *flights;
             self.batches.pop_front();
             for _ in 0..flights {
@@ -211,7 +238,8 @@ impl Driver<'_> {
                 add(&self.device.counts.tasks, 1);
                 let (header, state) = flight.task.split();
                 let target = self.device.info.target;
-                result = own.map_err(|error| failure::describe(&error, header.codelet(), state.extras.as_deref(), target));
+                result =
+                    own.map_err(|error| failure::describe(&error, header.codelet(), state.extras.as_deref(), target));
             }
         } else {
             result = flight.result.clone();
@@ -222,19 +250,23 @@ impl Driver<'_> {
         let Flight { task, staged, .. } = flight;
         let args = task.header().args.iter().zip(task.header().codelet().params);
         let passing = staged.replicas.iter().zip(args).filter(|(_, (_, param))| param.on_host);
-        let passing: Vec<_> = passing.filter_map(|(replica, (arg, _))| Some((replica.as_ref()?.share(), arg))).collect();
+        let passing: Vec<_> =
+            passing.filter_map(|(replica, (arg, _))| Some((replica.as_ref()?.share(), arg))).collect();
         drop(staged);
         // If this fails the copy stays, and a later use of the data reports why.
         passing.into_iter().for_each(|(replica, arg)| drop(arg.part.root.evict(&replica)));
-        self.shared.complete_elsewhere(task, result, &mut self.ready);
+        self.shared.complete(task, result, &mut self.ready);
         self.shared.dispatch(&mut self.ready);
+        self.shared.finished_elsewhere.fetch_add(1, std::sync::atomic::Ordering::Release);
     }
 
     /// A failed check comes first, since the host side may have gone on to fail because of it.
     fn outcome(&mut self, flight: &Flight) -> Result<()> {
         self.device.lost().cloned().map_or(Ok(()), Err)?;
         let Launched { stream, slot, ref programs, .. } = flight.launched;
-        if let Some(slot) = slot && let Err(error) = self.status.outcome(stream, slot, programs) {
+        if let Some(slot) = slot
+            && let Err(error) = self.status.outcome(stream, slot, programs)
+        {
             if let Err(cause) = self.status.reset(stream, slot).or_else(|_| self.status.reset(stream, slot)) {
                 self.device.retire(&cause);
             }
@@ -246,10 +278,15 @@ impl Driver<'_> {
     /// What a failed task was to overwrite was never copied in, and must not show the block's earlier contents.
     fn wipe_unwritten(&mut self, flight: &Flight) {
         for (k, (replica, arg)) in flight.staged.replicas.iter().zip(&flight.task.header().args).enumerate() {
-            if let Some(replica) = replica.as_ref().filter(|_| Intent::of(arg.access, flight.overwrites, k) == Intent::Overwrite) {
+            if let Some(replica) =
+                replica.as_ref().filter(|_| Intent::of(arg.access, flight.overwrites, k) == Intent::Overwrite)
+            {
                 let rect = &arg.part.rect;
                 // SAFETY: nothing else is in flight between the two waits, and the task still holds the region.
-                let wiped = self.device.quiesce().and_then(|()| unsafe { self.device.zero(UPLOAD, replica.span(rect), rect, replica.element) });
+                let wiped = self
+                    .device
+                    .quiesce()
+                    .and_then(|()| unsafe { self.device.zero(UPLOAD, replica.span(rect), rect, replica.element) });
                 if let Err(cause) = wiped.and_then(|()| self.device.quiesce()) {
                     self.device.retire(&cause);
                 }

@@ -45,7 +45,11 @@ impl Shape {
             _ => MAX_BLOCKS,
         };
         let blocks = [0, 1, 2].map(|axis| {
-            let blocks = self.counts[axis].div_ceil(covered[axis].into()).min(left).min(if axis == 0 { MAX_BLOCKS } else { 65_535 });
+            let blocks = self.counts[axis].div_ceil(covered[axis].into()).min(left).min(if axis == 0 {
+                MAX_BLOCKS
+            } else {
+                65_535
+            });
             left /= blocks;
             blocks as u32
         });

@@ -24,7 +24,8 @@ fn file(folder: &Path, program: &Program, extension: &str) -> PathBuf {
 /// Reads a program's image. `open` gives `None` if the image lacks the program's stamp.
 pub(super) fn load<T>(folder: &Path, program: &Program, open: impl FnOnce(&[u8]) -> Result<Option<T>>) -> Result<T> {
     let path = file(folder, program, "aocx");
-    let stale = || Error::device("it was built from another version of the codelet; export the source and build it again");
+    let stale =
+        || Error::device("it was built from another version of the codelet; export the source and build it again");
     let loaded = std::fs::read(&path).map_err(Error::device).and_then(|image| open(&image)?.ok_or_else(stale));
     loaded.map_err(|error| error.context(format_args!("cannot load the image {}", path.display())))
 }
@@ -53,7 +54,8 @@ impl Runtime {
     /// emulator compiles at run time.
     pub fn save_fpga_image(&self, codelet: &Codelet, folder: impl AsRef<Path>) -> Result<PathBuf> {
         let program = codelet.fpga_program()?;
-        let fpgas = self.shared.devices.of(&self.shared, Target::Fpga).map_err(|why| Error::new(ErrorKind::NoWorker, why))?;
+        let fpgas =
+            self.shared.devices.of(&self.shared, Target::Fpga).map_err(|why| Error::new(ErrorKind::NoWorker, why))?;
         let backend: &OpenCl = (&*fpgas[0].backend as &dyn Any).downcast_ref().expect("FPGAs are OpenCL devices");
         save(file(folder.as_ref(), program, "aocx"), &backend.compile(program)?.1)
     }

@@ -20,7 +20,7 @@ pub(super) struct Launched {
     pub any: bool,
     pub slot: Option<usize>,
     pub programs: SmallVec<[&'static Program; 2]>,
-    gate: bool,
+    count: u64,
     frames: Vec<Block>,
     uploads: Vec<Box<[u8]>>,
 }
@@ -67,7 +67,13 @@ impl Launcher<'_> {
     ///
     /// # Safety
     /// `args` and `shape` are what the kernel expects, and lie in the task's data or frames.
-    pub unsafe fn launch(&mut self, program: &'static Program, kernel: usize, shape: Shape, args: &[KernelArg]) -> Result<u64> {
+    pub unsafe fn launch(
+        &mut self,
+        program: &'static Program,
+        kernel: usize,
+        shape: Shape,
+        args: &[KernelArg],
+    ) -> Result<u64> {
         if super::cpu::total(shape.counts)? == 0 {
             return Ok(0);
         }
@@ -75,7 +81,7 @@ impl Launcher<'_> {
             Target::Fpga => Geometry { blocks: [1; 3], threads: [1; 3] },
             _ => shape.geometry(self.device.info.has.lanes),
         };
-        self.device.backend.prepare(program)?;
+        self.device.prepare(program)?;
         let launched = &mut *self.launched;
         let armed = launched.slot.is_some();
         let mut status = self.status.span(launched.stream, launched.slot.unwrap_or(0))?;
@@ -87,12 +93,16 @@ impl Launcher<'_> {
             launched.programs.push(program);
             launched.programs.len() - 1
         });
-        let tag = status::tag(launched.gate, armed, index);
+        let tag = status::tag(launched.count % 2 == 1, armed, index);
         let mut all = SmallVec::<[KernelArg; 16]>::from_slice(args);
         all.extend([KernelArg::Data(status.base, status.offset as u64), KernelArg::value(tag.to_ne_bytes())]);
         // SAFETY: the caller's contract. Every kernel ends with those two parameters.
         unsafe { self.device.backend.launch(launched.stream, (program, kernel), geometry, &all) }?;
-        (launched.any, launched.gate) = (true, !launched.gate);
+        (launched.any, launched.count) = (true, launched.count + 1);
+        // A loop on the host may have nothing but a failed check to end it.
+        if launched.slot.is_some() && launched.count.is_multiple_of(4096) {
+            self.wait(None)?;
+        }
         Ok(geometry.blocks.into_iter().map(u64::from).product())
     }
 
@@ -130,7 +140,9 @@ impl Launcher<'_> {
 
     /// Runs a hand-written CUDA version, if this is a CUDA device. Returns whether it did.
     pub fn on_cuda(&mut self, run: impl FnOnce(&native::Cuda<'_>) -> Result<()>) -> Result<bool> {
-        self.hand_written(|backend: &super::cuda::Cuda, stream| backend.current(|| run(&native::Cuda { backend, stream })))
+        self.hand_written(|backend: &super::cuda::Cuda, stream| {
+            backend.current(|| run(&native::Cuda { backend, stream }))
+        })
     }
 
     /// The same for OpenCL.

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use super::backend::{Raw, Span};
 use super::streams::Uses;
 use super::{Device, add};
+use crate::Result;
 use crate::data::region::Rect;
 use crate::data::root::Root;
 use crate::task::View;
-use crate::Result;
 
 /// Allocations are whole words, since narrow atomics work on the word round their element, and then some, so that
 /// near sizes share cached blocks.
@@ -179,7 +179,9 @@ impl Device {
         let Pool { cached, free, .. } = pool;
         if *cached > keep {
             free.retain(|&bytes, blocks| {
-                while *cached > keep && let Some(raw) = blocks.pop() {
+                while *cached > keep
+                    && let Some(raw) = blocks.pop()
+                {
                     *cached -= bytes;
                     // SAFETY: a cached block has no user.
                     unsafe { self.backend.free(raw) }
@@ -193,7 +195,16 @@ impl Device {
     pub(super) fn new_replica(&self, block: Block, root: &Arc<Root>, rect: Rect) -> InUse {
         let now = self.memory.tick();
         let (users, uses, filed, used) = (AtomicUsize::new(0), Mutex::default(), now.into(), now.into());
-        let replica = Arc::new(Replica { block, rect, element: root.element, root: Arc::downgrade(root), users, filed, used, uses });
+        let replica = Arc::new(Replica {
+            block,
+            rect,
+            element: root.element,
+            root: Arc::downgrade(root),
+            users,
+            filed,
+            used,
+            uses,
+        });
         self.memory.by_age.lock().insert(now, Arc::downgrade(&replica));
         root.add_replica(&replica)
     }
@@ -223,7 +234,8 @@ impl Device {
 
     /// Whether any replica but these is left. After eviction, one is there only while another thread copies from it.
     pub(super) fn has_other_replica(&self, except: &[Option<InUse>]) -> bool {
-        let all = std::iter::successors(self.filed_since(0), |last| self.filed_since(last.filed.load(Ordering::Relaxed) + 1));
+        let all =
+            std::iter::successors(self.filed_since(0), |last| self.filed_since(last.filed.load(Ordering::Relaxed) + 1));
         all.into_iter().any(|replica| !except.iter().flatten().any(|own| std::ptr::eq(&**own, &*replica)))
     }
 

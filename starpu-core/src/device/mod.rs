@@ -53,6 +53,8 @@ pub(crate) struct Device {
     pub queue: queue::Queue,
     memory: memory::Memory,
     lost: OnceLock<Error>,
+    /// The addresses of the programs that it could not build.
+    unbuilt: parking_lot::Mutex<std::collections::HashSet<usize>>,
     counts: Counts,
 }
 
@@ -82,14 +84,24 @@ impl Devices {
             _ if most == 0 => Err(format!("{} is 0", count_variable(target))),
             Target::Cuda => cuda::discover(most),
             Target::OpenCl | Target::Fpga => {
-                let in_cuda = |bus| self.of(shared, Target::Cuda).is_ok_and(|all| all.iter().any(|d| d.info.bus == Some(bus)));
+                let in_cuda =
+                    |bus| self.of(shared, Target::Cuda).is_ok_and(|all| all.iter().any(|d| d.info.bus == Some(bus)));
                 opencl::discover(&shared.config, target, most, in_cuda)
             }
         };
         let start = |(index, (mut info, backend)): (usize, (DeviceInfo, _))| {
             info.memory = info.memory.min(shared.config.memory_limits[target as usize].unwrap_or(usize::MAX));
-            let (queue, memory, lost, counts) = Default::default();
-            let device = Arc::new(Device { place: Place::new(target, index), info, backend, queue, memory, lost, counts });
+            let (queue, memory, lost, unbuilt, counts) = Default::default();
+            let device = Arc::new(Device {
+                place: Place::new(target, index),
+                info,
+                backend,
+                queue,
+                memory,
+                lost,
+                unbuilt,
+                counts,
+            });
             let theirs = Arc::clone(&device);
             let started = shared.spawn(format!("starpu-{target}{index}"), move |shared| driver::run(shared, &theirs));
             started.map(|()| device)
@@ -116,7 +128,7 @@ impl Devices {
 /// Whether a task may be enqueued behind its predecessors on the same device, before they complete.
 pub(crate) fn may_follow(codelet: &Codelet) -> bool {
     codelet.device.is_some_and(|code| code.always_ends)
-        && codelet.params.iter().all(|param| !param.on_host && !matches!(param.mode, Mode::Commute))
+        && codelet.params.iter().all(|param| !param.on_host && !matches!(param.mode, Mode::Commute | Mode::Write))
 }
 
 impl Device {
@@ -129,11 +141,15 @@ impl Device {
         self.info.has.provide(&codelet.device.expect("built for this target").needs)?;
         let mut total = 0usize;
         for (k, (arg, param)) in task.args.iter().zip(codelet.params).enumerate() {
-            let same = |other: &crate::task::node::Arg| other.part.overlaps(&arg.part) && other.part.rect == arg.part.rect;
+            let same =
+                |other: &crate::task::node::Arg| other.part.overlaps(&arg.part) && other.part.rect == arg.part.rect;
             let bytes = memory::rounded(arg.part.bytes());
             if bytes > self.info.largest_allocation {
-                return Err(format!("allocates at most {} bytes, and `{}` has {bytes}", self.info.largest_allocation, param.name));
-            } else if !stage::is_streamed(&arg.part, param) && !task.args[..k].iter().any(same) {
+                return Err(format!(
+                    "allocates at most {} bytes, and `{}` has {bytes}",
+                    self.info.largest_allocation, param.name
+                ));
+            } else if !stage::is_streamed(task, k) && !task.args[..k].iter().any(same) {
                 total = total.saturating_add(bytes);
             }
         }
@@ -141,6 +157,17 @@ impl Device {
             return Err(format!("has {} bytes of memory, and the task needs {total}", self.info.memory));
         }
         Ok(())
+    }
+
+    fn prepare(&self, program: &'static Program) -> Result<()> {
+        self.backend
+            .prepare(program)
+            .inspect_err(|_| _ = self.unbuilt.lock().insert(std::ptr::from_ref(program).addr()))
+    }
+
+    /// Whether building the codelet here has failed, so that only a task with nowhere else to go should try again.
+    pub fn failed_to_build(&self, codelet: &Codelet) -> bool {
+        codelet.program.is_some_and(|program| self.unbuilt.lock().contains(&std::ptr::from_ref(program).addr()))
     }
 
     /// Why the device was retired, if it was.
@@ -155,7 +182,9 @@ impl Device {
     /// Waits until nothing is in flight. A device that twice cannot do that is lost.
     pub fn quiesce(&self) -> Result<()> {
         let drain = || (0..STREAMS).try_for_each(|stream| self.backend.synchronize(stream));
-        if self.lost().is_none() && let Err(cause) = drain().or_else(|_| drain()) {
+        if self.lost().is_none()
+            && let Err(cause) = drain().or_else(|_| drain())
+        {
             self.retire(&cause);
         }
         self.lost().cloned().map_or(Ok(()), Err)
@@ -171,7 +200,9 @@ impl Device {
     /// As [`Backend::copy`].
     unsafe fn copy(&self, stream: Stream, from: Span, to: Span, rect: &Rect, element: usize) -> Result<()> {
         // SAFETY: the caller's contract.
-        for_each_extent([from, to], rect, element, |[from, to], extent| unsafe { self.backend.copy(stream, from, to, extent) })
+        for_each_extent([from, to], rect, element, |[from, to], extent| unsafe {
+            self.backend.copy(stream, from, to, extent)
+        })
     }
 
     /// # Safety
@@ -187,7 +218,8 @@ impl Device {
             // SAFETY: the replica is in use and its writer has completed. Nobody touches the host's copy in transit.
             unsafe { replica.device.copy(DOWNLOAD, replica.span(&rect), to, &rect, replica.element) }
         });
-        let result = enqueued.and_then(|()| jobs.clone().try_for_each(|job| job.0.device.backend.synchronize(DOWNLOAD)));
+        let result =
+            enqueued.and_then(|()| jobs.clone().try_for_each(|job| job.0.device.backend.synchronize(DOWNLOAD)));
         for (replica, rect, _) in jobs {
             match result {
                 Ok(()) => add(&replica.device.counts.to_host, rect.area() * replica.element),

@@ -41,9 +41,9 @@ impl Cuda<'_> {
     /// A cuBLAS handle that is bound to the task's stream.
     ///
     /// # Errors
-    /// [`decline`] if cuBLAS is not installed, so that `?` falls back to the compiled body.
+    /// [`decline`] if cuBLAS is not installed or cannot start, so that `?` falls back to the compiled body.
     pub fn cublas(&self) -> Result<cublasHandle_t> {
-        self.backend.cublas(self.stream).unwrap_or_else(|| Err(decline()))
+        self.backend.cublas(self.stream).ok_or_else(decline)
     }
 }
 

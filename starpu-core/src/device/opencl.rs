@@ -60,8 +60,10 @@ pub(super) fn discover(config: &Config, target: Target, most: usize, in_cuda: im
         error_codes::DLOPEN_RUNTIME_LOAD_FAILED => "the OpenCL library (libOpenCL) is not installed".to_owned(),
         _ => format!("no OpenCL platform is installed ({error})"),
     })?;
-    let ids = platforms.iter().flat_map(|platform| platform.get_devices(device::CL_DEVICE_TYPE_ALL).unwrap_or_default());
-    let mut none = format!("OpenCL shows no {}", if target == Target::Fpga { "accelerator device" } else { "GPU or CPU device" });
+    let ids =
+        platforms.iter().flat_map(|platform| platform.get_devices(device::CL_DEVICE_TYPE_ALL).unwrap_or_default());
+    let mut none =
+        format!("OpenCL shows no {}", if target == Target::Fpga { "accelerator device" } else { "GPU or CPU device" });
     let mut chosen = Vec::new();
     for device in ids.map(Device::new) {
         let kind = device.dev_type().unwrap_or(0);
@@ -77,15 +79,23 @@ pub(super) fn discover(config: &Config, target: Target, most: usize, in_cuda: im
         }
     }
     chosen.sort_by_key(|&(is_cpu, _)| is_cpu);
-    let open = |(is_cpu, device)| OpenCl::open(config, target, is_cpu, device).map_err(failed("opening an OpenCL device"));
+    let open =
+        |(is_cpu, device)| OpenCl::open(config, target, is_cpu, device).map_err(failed("opening an OpenCL device"));
     super::usable(chosen.into_iter().take(most).map(open), &none)
 }
 
 impl OpenCl {
-    fn open(config: &Config, target: Target, is_cpu: bool, device: Device) -> opencl3::Result<(DeviceInfo, Box<dyn Backend>)> {
+    fn open(
+        config: &Config,
+        target: Target,
+        is_cpu: bool,
+        device: Device,
+    ) -> opencl3::Result<(DeviceInfo, Box<dyn Backend>)> {
         let context = Context::from_device(&device)?;
         // SAFETY: the device is the context's.
-        let queues = (0..STREAMS).map(|_| unsafe { CommandQueue::create(&context, device.id(), 0) }).collect::<Result<_, _>>()?;
+        let queues = (0..STREAMS)
+            .map(|_| unsafe { CommandQueue::create(&context, device.id(), 0) })
+            .collect::<Result<_, _>>()?;
         let (name, extensions, single) = (device.name()?, device.extensions()?, device.single_fp_config()?);
         // An FPGA's kernel is one work-item, which needs no atomics, no groups and no shared memory.
         let serial = target == Target::Fpga;
@@ -105,10 +115,18 @@ impl OpenCl {
             exact_division: has.exact_division,
             identity: format!("{name}\n{}\n{}", device.version()?, device.driver_version()?),
             cache: config.home.as_ref().map(|home| home.join("opencl")),
-            images: config.images.iter().find(|(pattern, _)| serial && images::matches(pattern, &name)).map(|found| found.1.clone()),
+            images: config
+                .images
+                .iter()
+                .find(|(pattern, _)| serial && images::matches(pattern, &name))
+                .map(|found| found.1.clone()),
         };
-        let (memory, largest_allocation) = (device.global_mem_size()? as usize / 10 * 9, device.max_mem_alloc_size()? as usize);
-        Ok((DeviceInfo { target, name, memory, is_cpu, largest_allocation, has, pins: false, bus: None }, Box::new(backend)))
+        let (memory, largest_allocation) =
+            (device.global_mem_size()? as usize / 10 * 9, device.max_mem_alloc_size()? as usize);
+        Ok((
+            DeviceInfo { target, name, memory, is_cpu, largest_allocation, has, pins: false, bus: None },
+            Box::new(backend),
+        ))
     }
 
     fn options(&self, program: &Program) -> &'static str {
@@ -123,7 +141,8 @@ impl OpenCl {
     pub fn compile(&self, program: &Program) -> Result<(Built, Vec<u8>)> {
         let source = program.sources[self.target as usize];
         let built = Built::create_and_build_from_source(&self.context, source, self.options(program));
-        let built = built.map_err(|log| Error::device(format_args!("OpenCL could not compile `{}`: {log}", program.name)))?;
+        let built =
+            built.map_err(|log| Error::device(format_args!("OpenCL could not compile `{}`: {log}", program.name)))?;
         let binary = built.get_binaries().map_err(failed("clGetProgramInfo"))?.pop().unwrap_or_default();
         Ok((built, binary))
     }
@@ -155,7 +174,8 @@ impl OpenCl {
     /// `host` is null, or what `flags` call for.
     unsafe fn buffer(&self, flags: u64, bytes: usize, host: *mut u8) -> Result<Raw, cl_int> {
         // SAFETY: the caller's contract.
-        unsafe { cl3::memory::create_buffer(self.context.get(), flags, bytes, host.cast()) }.map(|buffer| Raw(buffer.cast()))
+        unsafe { cl3::memory::create_buffer(self.context.get(), flags, bytes, host.cast()) }
+            .map(|buffer| Raw(buffer.cast()))
     }
 }
 
@@ -170,13 +190,16 @@ impl Backend for OpenCl {
     fn allocate(&self, bytes: usize) -> Result<Option<Raw>> {
         use error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE as FULL, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES};
         // Drivers allocate at first use. A migration makes that now, while a failure can still lead to eviction.
+        // The download queue never waits for a kernel.
         // SAFETY: see above.
         let block = unsafe { self.buffer(memory::CL_MEM_READ_WRITE, bytes, null_mut()) }.and_then(|block| unsafe {
-            let (queue, flags) = (self.queue(super::backend::UPLOAD), memory::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
-            let migrated = queue::enqueue_migrate_mem_object(queue, 1, &block.0.cast(), flags, 0, NO_EVENTS).and_then(|event| {
-                let waited = cl3::event::wait_for_events(&[event]);
-                cl3::event::release_event(event).and(waited)
-            });
+            let (queue, flags) =
+                (self.queue(super::backend::DOWNLOAD), memory::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
+            let migrated =
+                queue::enqueue_migrate_mem_object(queue, 1, &block.0.cast(), flags, 0, NO_EVENTS).and_then(|event| {
+                    let waited = cl3::event::wait_for_events(&[event]);
+                    cl3::event::release_event(event).and(waited)
+                });
             migrated.map(|()| block).inspect_err(|_| self.free(block))
         });
         match block {
@@ -197,8 +220,12 @@ impl Backend for OpenCl {
         unsafe {
             if runs == 1 {
                 return match (from.on_host, to.on_host) {
-                    (true, _) => enqueue!(enqueue_write_buffer(queue, target, CL_NON_BLOCKING, to.offset, bytes, host(from))),
-                    (_, true) => enqueue!(enqueue_read_buffer(queue, source, CL_NON_BLOCKING, from.offset, bytes, host(to))),
+                    (true, _) => {
+                        enqueue!(enqueue_write_buffer(queue, target, CL_NON_BLOCKING, to.offset, bytes, host(from)))
+                    }
+                    (_, true) => {
+                        enqueue!(enqueue_read_buffer(queue, source, CL_NON_BLOCKING, from.offset, bytes, host(to)))
+                    }
                     _ => enqueue!(enqueue_copy_buffer(queue, source, target, from.offset, to.offset, bytes)),
                 };
             }
@@ -206,8 +233,32 @@ impl Backend for OpenCl {
             let [start, end, size] = corners.each_ref().map(|corner| corner.as_ptr());
             let (out, into) = (from.pitch, to.pitch);
             match (from.on_host, to.on_host) {
-                (true, _) => enqueue!(enqueue_write_buffer_rect(queue, target, CL_NON_BLOCKING, end, start, size, into, 0, out, 0, host(from))),
-                (_, true) => enqueue!(enqueue_read_buffer_rect(queue, source, CL_NON_BLOCKING, start, end, size, out, 0, into, 0, host(to))),
+                (true, _) => enqueue!(enqueue_write_buffer_rect(
+                    queue,
+                    target,
+                    CL_NON_BLOCKING,
+                    end,
+                    start,
+                    size,
+                    into,
+                    0,
+                    out,
+                    0,
+                    host(from)
+                )),
+                (_, true) => enqueue!(enqueue_read_buffer_rect(
+                    queue,
+                    source,
+                    CL_NON_BLOCKING,
+                    start,
+                    end,
+                    size,
+                    out,
+                    0,
+                    into,
+                    0,
+                    host(to)
+                )),
                 _ => enqueue!(enqueue_copy_buffer_rect(queue, source, target, start, end, size, out, 0, into, 0)),
             }
         }
@@ -218,7 +269,16 @@ impl Backend for OpenCl {
         (0..runs).map(|run| to.offset + run * to.pitch).try_for_each(|offset| {
             let pattern = 1 << (offset | bytes | 16).trailing_zeros();
             // SAFETY: see above. The pattern's size divides the offset and the length.
-            unsafe { enqueue!(enqueue_fill_buffer(self.queue(stream), to.base.cast(), ZEROS.as_ptr().cast(), pattern, offset, bytes)) }
+            unsafe {
+                enqueue!(enqueue_fill_buffer(
+                    self.queue(stream),
+                    to.base.cast(),
+                    ZEROS.as_ptr().cast(),
+                    pattern,
+                    offset,
+                    bytes
+                ))
+            }
         })
     }
 
@@ -244,17 +304,30 @@ impl Backend for OpenCl {
         let mut index = 0..;
         let mut set = |bytes: &[u8]| {
             // SAFETY: see above. The driver copies the value.
-            unsafe { cl3::kernel::set_kernel_arg(kernel, index.next().unwrap_or(0), bytes.len(), bytes.as_ptr().cast()) }
+            unsafe {
+                cl3::kernel::set_kernel_arg(kernel, index.next().unwrap_or(0), bytes.len(), bytes.as_ptr().cast())
+            }
         };
         let all_set = args.iter().try_for_each(|arg| match arg {
-            KernelArg::Data(buffer, offset) => set(&buffer.expose_provenance().to_ne_bytes()).and_then(|()| set(&offset.to_ne_bytes())),
+            KernelArg::Data(buffer, offset) => {
+                set(&buffer.expose_provenance().to_ne_bytes()).and_then(|()| set(&offset.to_ne_bytes()))
+            }
             KernelArg::Value(bytes, size) => set(&bytes[..*size]),
         });
         all_set.map_err(failed("clSetKernelArg"))?;
         let local = threads.map(|threads| threads as usize);
         let global = [0, 1, 2].map(|axis| blocks[axis] as usize * local[axis]);
         // SAFETY: see above.
-        unsafe { enqueue!(enqueue_nd_range_kernel(self.queue(stream), kernel, 3, ptr::null(), global.as_ptr(), local.as_ptr())) }
+        unsafe {
+            enqueue!(enqueue_nd_range_kernel(
+                self.queue(stream),
+                kernel,
+                3,
+                ptr::null(),
+                global.as_ptr(),
+                local.as_ptr()
+            ))
+        }
     }
 
     fn record(&self, stream: Stream) -> Result<Raw> {
@@ -263,7 +336,11 @@ impl Backend for OpenCl {
         let event = Raw(event.map_err(failed("clEnqueueMarker"))?.cast());
         // An event need never complete, nor be fit for another queue to wait on, until its queue is flushed.
         // SAFETY: nobody else has the event.
-        self.queues[stream].flush().map(|()| event).map_err(failed("clFlush")).inspect_err(|_| unsafe { self.release(event) })
+        self.queues[stream]
+            .flush()
+            .map(|()| event)
+            .map_err(failed("clFlush"))
+            .inspect_err(|_| unsafe { self.release(event) })
     }
 
     unsafe fn wait(&self, stream: Stream, event: Raw) -> Result<()> {
@@ -302,8 +379,16 @@ impl Backend for OpenCl {
         unsafe {
             // A driver may have worked on a copy, which it writes back when the buffer is mapped.
             let result = match written {
-                true => enqueue!(enqueue_map_buffer(queue, buffer, CL_NON_BLOCKING, memory::CL_MAP_READ, 0, bytes, &mut host))
-                    .and_then(|()| enqueue!(enqueue_unmap_mem_object(queue, buffer, host))),
+                true => enqueue!(enqueue_map_buffer(
+                    queue,
+                    buffer,
+                    CL_NON_BLOCKING,
+                    memory::CL_MAP_READ,
+                    0,
+                    bytes,
+                    &mut host
+                ))
+                .and_then(|()| enqueue!(enqueue_unmap_mem_object(queue, buffer, host))),
                 false => Ok(()),
             };
             self.free(block);

@@ -67,7 +67,8 @@ pub struct Needs {
 
 impl Needs {
     /// The needs of a hand-written version.
-    pub const NONE: Self = Self { f64: false, atomics64: false, exact_division: false, denormals: false, lanes: 0, shared_bytes: 0 };
+    pub const NONE: Self =
+        Self { f64: false, atomics64: false, exact_division: false, denormals: false, lanes: 0, shared_bytes: 0 };
 
     /// The needs of a codelet that calls one with `other`.
     pub const fn and(self, other: Self) -> Self {

@@ -10,17 +10,25 @@ use super::{Device, InUse, Replica, add};
 use crate::data::coherence::{Intent, Source};
 use crate::data::root::Part;
 use crate::task::node::Header;
-use crate::task::{Access, Param, View};
+use crate::task::{Access, View};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn out_of_memory(device: &Device, bytes: usize) -> Error {
     Error::new(ErrorKind::Resource, format_args!("{device} cannot allocate {bytes} bytes"))
 }
 
-/// Whether kernels use a part in host memory. One with gaps is copied instead, since a driver may write a mapping
-/// back whole.
-pub(super) fn is_streamed(part: &Part, param: &Param) -> bool {
-    param.on_host && part.bytes() > 0 && part.root.host_span(&part.rect) == part.bytes()
+/// Whether kernels use argument `k` in host memory. One with gaps is copied instead, since a driver may write a
+/// mapping back whole, and so is one that overlaps an earlier argument.
+pub(super) fn is_streamed(task: &Header, k: usize) -> bool {
+    let part = &task.args[k].part;
+    task.codelet().params[k].on_host
+        && part.bytes() > 0
+        && part.root.host_span(&part.rect) == part.bytes()
+        && !task.args[..k].iter().any(|earlier| earlier.part.overlaps(part))
+}
+
+pub(super) fn streamed(task: &Header) -> impl Iterator<Item = &Part> {
+    (0..task.args.len()).filter(|&k| is_streamed(task, k)).map(|k| &*task.args[k].part)
 }
 
 /// A task's hold on device memory, from staging to completion.
@@ -39,12 +47,16 @@ impl Staged {
     ///
     /// A larger replica that holds a part already will do, unless `exact` is set.
     pub fn reserve(&mut self, device: &Arc<Device>, task: &Header, exact: bool) -> Result<Option<usize>> {
-        let parts = task.args.iter().map(|arg| &arg.part).zip(task.codelet().params);
-        let resident = |(part, param): (&Arc<Part>, &Param)| part.bytes() > 0 && !is_streamed(part, param);
-        let find = |part: &Part| part.root.find_replica(device.place, &part.rect, exact);
+        let parts = task
+            .args
+            .iter()
+            .enumerate()
+            .map(|(k, arg)| Some(&arg.part).filter(|part| part.bytes() > 0 && !is_streamed(task, k)));
+        let find = |part: &Arc<Part>| part.root.find_replica(device.place, &part.rect, exact);
         // What is there is claimed first, so that making room for one argument does not evict another.
-        self.replicas = parts.clone().map(|arg| resident(arg).then(|| find(arg.0)).flatten()).collect();
-        for (replica, (part, _)) in self.replicas.iter_mut().zip(parts).filter(|(found, arg)| found.is_none() && resident(*arg)) {
+        self.replicas = parts.clone().map(|part| part.and_then(find)).collect();
+        for (replica, part) in self.replicas.iter_mut().zip(parts).filter(|(found, _)| found.is_none()) {
+            let Some(part) = part else { continue };
             *replica = find(part);
             if replica.is_none() {
                 let Some(block) = device.allocate(part.bytes(), true)? else { return Ok(Some(part.bytes())) };

@@ -66,7 +66,8 @@ impl Status {
     pub fn span(&mut self, stream: Stream, slot: usize) -> Result<Span> {
         if self.tables[stream].is_none() {
             let bytes = SLOTS * size_of::<Slot>();
-            let table = self.device.allocate(bytes, false)?.ok_or_else(|| super::stage::out_of_memory(&self.device, bytes))?;
+            let table =
+                self.device.allocate(bytes, false)?.ok_or_else(|| super::stage::out_of_memory(&self.device, bytes))?;
             // SAFETY: the table is new. If this fails, nothing has been enqueued.
             unsafe { self.device.backend.zero(stream, table.span(0), Extent { bytes, runs: 1 }) }?;
             self.tables[stream] = Some(table);
@@ -116,7 +117,10 @@ impl Status {
             return Ok(());
         }
         let site = programs.get(slot.claim as usize >> 2).and_then(|program| program.sites.get(slot.site as usize));
-        Err(site.map_or_else(|| Error::new(ErrorKind::Device, "a status slot was overwritten"), |site| fault(site, &slot.values)))
+        Err(site.map_or_else(
+            || Error::new(ErrorKind::Device, "a status slot was overwritten"),
+            |site| fault(site, &slot.values),
+        ))
     }
 
     /// Clears a slot that may hold a failure, for its next task.

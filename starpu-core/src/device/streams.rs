@@ -54,7 +54,11 @@ impl<'d> Streams<'d> {
     }
 
     /// Prepares `stream` for an operation that reads these replicas, and writes those marked.
-    pub fn begin<'r>(&mut self, stream: Stream, touched: impl Iterator<Item = (&'r Replica, bool)> + Clone) -> Result<()> {
+    pub fn begin<'r>(
+        &mut self,
+        stream: Stream,
+        touched: impl Iterator<Item = (&'r Replica, bool)> + Clone,
+    ) -> Result<()> {
         self.busy[stream] = true;
         for (replica, writes) in touched.clone() {
             for (other, tick) in conflicts(replica, writes).into_iter().enumerate() {

@@ -60,7 +60,9 @@ impl Shared {
                 match self.devices.of(self, target) {
                     Err(why) => reasons.push(why.to_owned()),
                     Ok(devices) => {
-                        let asked = |device: &&Arc<Device>| task.request.device.is_none_or(|k| usize::from(k) == device.place.index());
+                        let asked = |device: &&Arc<Device>| {
+                            task.request.device.is_none_or(|k| usize::from(k) == device.place.index())
+                        };
                         if !devices.iter().any(|device| asked(&device)) {
                             reasons.push(format!("there are only {} {target} devices", devices.len()));
                         }
@@ -74,8 +76,10 @@ impl Shared {
                 }
             }
         }
-        if on_cpu.is_some() && self.config.opencl_on_cpus != Some(true) {
-            eligible.retain(|device| !device.info.is_cpu);
+        if on_cpu.is_some() {
+            eligible.retain(|device| {
+                !device.failed_to_build(codelet) && (!device.info.is_cpu || self.config.opencl_on_cpus == Some(true))
+            });
         }
         let cost = |device: &Device| {
             let absent = task.args.iter().filter(|arg| arg.part.root.coherence.last_place() != device.place);
@@ -87,7 +91,10 @@ impl Shared {
                 Ok(device.place)
             }
             (_, Some(_)) => Ok(Place::CPU),
-            _ => Err(Error::new(ErrorKind::NoWorker, format_args!("no worker can run `{}`: {}", codelet.name, reasons.join("; ")))),
+            _ => Err(Error::new(
+                ErrorKind::NoWorker,
+                format_args!("no worker can run `{}`: {}", codelet.name, reasons.join("; ")),
+            )),
         }
     }
 }

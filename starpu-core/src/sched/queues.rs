@@ -44,13 +44,21 @@ impl Queues {
 
     #[inline]
     pub fn push(&self, task: Ready) {
-        if task.header().priority == 0 { self.common.push(task) } else { self.push_ranked(task) }
+        if task.header().priority == 0 {
+            self.common.push(task)
+        } else {
+            self.push_ranked(task)
+        }
         self.sleep.notify();
     }
 
     #[inline]
     pub fn push_local(&self, local: &Local, task: Ready) {
-        if task.header().priority == 0 { local.push(task) } else { self.push_ranked(task) }
+        if task.header().priority == 0 {
+            local.push(task)
+        } else {
+            self.push_ranked(task)
+        }
         self.sleep.notify();
     }
 
@@ -89,7 +97,8 @@ impl Queues {
     fn steal(&self, index: usize, local: &Local) -> Option<Ready> {
         loop {
             let others = self.stealers[index + 1..].iter().chain(&self.stealers[..index]);
-            let from_others = || others.filter(|other| !other.is_empty()).map(|o| o.steal_batch_and_pop(local)).collect();
+            let from_others =
+                || others.filter(|other| !other.is_empty()).map(|o| o.steal_batch_and_pop(local)).collect();
             match self.common.steal_batch_and_pop(local).or_else(from_others) {
                 Steal::Success(task) => {
                     // The rest of the batch was invisible for a moment, in which another worker may have dozed off.

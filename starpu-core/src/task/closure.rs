@@ -101,7 +101,10 @@ tuples! {
 }
 
 /// What arbitrary Rust in a task may return: `()`, or a `Result<(), E>` whose error fails the task.
-#[diagnostic::on_unimplemented(message = "a task returns `()` or `Result<(), E>`, not `{Self}`", note = "give results through a `&mut` argument")]
+#[diagnostic::on_unimplemented(
+    message = "a task returns `()` or `Result<(), E>`, not `{Self}`",
+    note = "give results through a `&mut` argument"
+)]
 pub trait Outcome {
     #[doc(hidden)]
     fn into_result(self) -> Result<()>;

@@ -38,10 +38,11 @@ impl Shared {
 
     #[inline]
     pub fn route(self: &Arc<Self>, mut task: Ready, ready: &mut ReadyList, cpu: &mut impl FnMut(Ready)) {
-        if self.is_stopped() {
-            // Only cancelled tasks outlast the workers.
+        if task.is_cancelled() {
+            // It needs no worker, and may have outlasted them all.
             let result = self.check_inputs(&mut task);
-            self.complete_elsewhere(task, result, ready);
+            self.complete(task, result, ready);
+            self.finished_elsewhere.fetch_add(1, Ordering::Release);
         } else if task.place() == Place::CPU {
             cpu(task);
         } else {
@@ -50,7 +51,6 @@ impl Shared {
     }
 
     fn run_step(self: &Arc<Self>, mut node: Ready, ready: &mut ReadyList) {
-        let cancelled = node.node().edges().cancelled.load(Ordering::Relaxed) != 0;
         match node.header().work {
             Work::Lease => return self.let_go(node.node(), ready),
             Work::Glue(_) => {
@@ -66,7 +66,7 @@ impl Shared {
                         self.throttle.dropped_bytes.fetch_sub(throttle::weight(part), Ordering::Relaxed);
                         self.progress.notify();
                     }
-                    _ if cancelled => {}
+                    _ if node.is_cancelled() => {}
                     Action::ClearPoison => {
                         part.root.write_off_lost(&part.rect);
                         part.root.clear_poison(&part.rect);
@@ -87,7 +87,10 @@ impl Shared {
         }
         let result = run_on_host(task);
         let (header, state) = task.split();
-        (true, result.map_err(|error| failure::describe(&error, header.codelet(), state.extras.as_deref(), Target::Cpu)))
+        (
+            true,
+            result.map_err(|error| failure::describe(&error, header.codelet(), state.extras.as_deref(), Target::Cpu)),
+        )
     }
 
     /// Ends a task: records its failure, calls its callbacks, and adds what it held up to `ready`.
@@ -106,12 +109,6 @@ impl Shared {
             admitted.into_iter().for_each(|next| self.route(next, ready, &mut |next| self.queues.push(next)));
         }
         task.finish(ready);
-    }
-
-    /// Completes and counts a task on a thread that is not a CPU worker.
-    pub fn complete_elsewhere(self: &Arc<Self>, task: Ready, result: Result<()>, ready: &mut ReadyList) {
-        self.complete(task, result, ready);
-        self.finished_elsewhere.fetch_add(1, Ordering::Release);
     }
 
     /// Drops the arguments that the task did not take, and calls its callbacks.

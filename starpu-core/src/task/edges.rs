@@ -173,7 +173,8 @@ mod tests {
             let data = Arc::new([UnsafeCell::new(0), UnsafeCell::new(0)]);
             (0..3).for_each(|k| nodes[k].open(k as u64 + 1, 0, false));
             // SAFETY: loom fails the test if these accesses race.
-            let run = |data: &[UnsafeCell<i32>; 2]| data.iter().map(|cell| cell.with_mut(|v| unsafe { *v })).sum::<i32>();
+            let run =
+                |data: &[UnsafeCell<i32>; 2]| data.iter().map(|cell| cell.with_mut(|v| unsafe { *v })).sum::<i32>();
             let workers = [0, 1].map(|k| {
                 let (nodes, data) = (nodes.clone(), data.clone());
                 thread::spawn(move || {

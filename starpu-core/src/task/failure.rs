@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::node::{Arg, Extras, Ready};
 use super::{Access, Codelet};
 use crate::runtime::Shared;
-use crate::sync::Ordering;
 use crate::{Error, ErrorKind, Result, Target};
 
 #[derive(Default)]
@@ -70,7 +69,7 @@ impl Shared {
     /// The cause, if the task must not run: it reads poisoned data, comes after a failed task, or was cancelled.
     #[inline]
     pub fn check_inputs(&self, task: &mut Ready) -> Result<()> {
-        if task.node().edges().cancelled.load(Ordering::Relaxed) != 0 {
+        if task.is_cancelled() {
             return Err(cancelled(task.header().codelet()));
         }
         let (header, state) = task.split();

@@ -8,13 +8,12 @@ use super::node::{Header, Node, NodePtr, NodeRef, Ready, ReadyList, State, Work}
 use super::wait::Waiter;
 use crate::sched::Place;
 
-const NODES_A_BLOCK: usize = 64;
-
 #[derive(Default)]
 pub(crate) struct Graph {
     serial: u64,
     /// Every node, least recently issued first. The front one is reused if it has finished.
     nodes: VecDeque<NodePtr>,
+    misses: usize,
     blocks: Vec<Block>,
     /// The guards and waits that the program holds, by serial number.
     pub(super) leases: HashMap<u64, Held>,
@@ -121,32 +120,38 @@ impl Graph {
         reference
     }
 
-    /// Tasks finish roughly in order, so the oldest node is nearly always free. Unfinished ones go to the back, and
-    /// the pool grows only when two in a row are, which keeps it within a small factor of the pending tasks.
+    /// Tasks finish roughly in order, so the oldest node is nearly always free. Unfinished ones go to the back. The
+    /// pool grows only when misses outnumber hits by half its size, which keeps it near the number of pending tasks.
     #[inline]
     fn spare_node(&mut self) -> NodePtr {
-        for _ in 0..2 {
-            let Some(node) = self.nodes.pop_front() else { break };
-            self.nodes.push_back(node);
-            if node.edges().is_closed(node.edges().serial()) {
-                if let Some(soon) = self.nodes.get(3) {
-                    soon.prefetch();
+        let is_free = |node: &NodePtr| node.edges().is_closed(node.edges().serial());
+        if !self.nodes.front().is_some_and(is_free) {
+            let patience = (self.nodes.len() / 2).saturating_sub(self.misses);
+            match self.nodes.iter().take(patience).position(is_free) {
+                Some(skipped) => {
+                    self.misses += skipped;
+                    self.nodes.rotate_left(skipped);
                 }
-                return node;
+                None => self.grow(),
             }
         }
-        self.grow()
+        self.misses = self.misses.saturating_sub(1);
+        let node = self.nodes.pop_front().expect("the front one is free");
+        self.nodes.push_back(node);
+        if let Some(soon) = self.nodes.get(3) {
+            soon.prefetch();
+        }
+        node
     }
 
     #[cold]
-    fn grow(&mut self) -> NodePtr {
-        let block = Box::into_raw((0..NODES_A_BLOCK).map(|_| Node::default()).collect::<Box<[Node]>>());
+    fn grow(&mut self) {
+        let block =
+            Box::into_raw((0..(self.nodes.len() / 8).max(64)).map(|_| Node::default()).collect::<Box<[Node]>>());
         self.blocks.push(Block(block));
         // SAFETY: the block was just made, and lives as long as the graph.
-        let (first, rest) = unsafe { &*block }.split_first().expect("a block has nodes");
-        rest.iter().rev().for_each(|node| self.nodes.push_front(NodePtr::new(node)));
-        self.nodes.push_back(NodePtr::new(first));
-        NodePtr::new(first)
+        unsafe { &*block }.iter().rev().for_each(|node| self.nodes.push_front(NodePtr::new(node)));
+        self.misses = 0;
     }
 
     /// Every node that has not finished, with its header.

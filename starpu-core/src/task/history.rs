@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use super::Access;
 use super::graph::{Graph, Open};
 use super::node::{NodeRef, ReadyList};
-use crate::data::region::{CellId, Cells, Rect, RegionMap};
+use crate::data::region::{CellId, Cells, FEW_CELLS, Rect, RegionMap};
 use crate::data::root::Part;
 
-/// A part of more cells than this is worth a join or a merge, so that its next use is cheap.
-const FEW_CELLS: usize = 8;
+/// A longer list of sharers would make a cell costly to cut, and each piece costly to write.
+const MAX_SHARERS: usize = 32;
 
 #[derive(Clone, Default)]
 struct Cell {
@@ -52,7 +52,8 @@ impl History {
     #[inline]
     fn find(&mut self, part: &Part) -> Result<CellId, Cells> {
         let cached = part.cell.load(Ordering::Relaxed);
-        if self.cells.is(cached, &part.rect) { Ok(cached) } else { self.search(part) }
+        // An empty part has no cells, and so conflicts with nothing, itself included.
+        if self.cells.is(cached, &part.rect) && !part.rect.is_empty() { Ok(cached) } else { self.search(part) }
     }
 
     fn search(&mut self, part: &Part) -> Result<CellId, Cells> {
@@ -80,15 +81,6 @@ impl Cell {
             self.sharers.pop();
         }
         self.sharers.is_empty()
-    }
-
-    #[inline]
-    fn share(&mut self, node: NodeRef) {
-        if self.sharers.len() == self.sharers.capacity() && self.sharers.len() >= 16 {
-            self.sharers.retain(|sharer| !sharer.is_finished());
-            self.sharers.reserve(self.sharers.len());
-        }
-        self.sharers.push(node);
     }
 }
 
@@ -172,14 +164,23 @@ impl Graph {
 
     /// Makes `node` wait for the cell's conflicting accesses, and records `recorded` in its place.
     #[inline]
-    fn record_cell(&mut self, node: &mut Open, recorded: NodeRef, cell: &mut Cell, access: Access, ready: &mut ReadyList) {
+    fn record_cell(
+        &mut self,
+        node: &mut Open,
+        recorded: NodeRef,
+        cell: &mut Cell,
+        access: Access,
+        ready: &mut ReadyList,
+    ) {
         if let Access::Read | Access::Commute = access {
-            if cell.sharing != access {
-                self.end_sharing(cell, ready);
-                cell.sharing = access;
+            if std::mem::replace(&mut cell.sharing, access) != access && !cell.sharers.is_empty() {
+                cell.writer = self.join_sharers(cell, ready);
             }
             node.wait_for(cell.writer);
-            cell.share(recorded);
+            if cell.sharers.len() == MAX_SHARERS {
+                self.thin_out(cell, ready);
+            }
+            cell.sharers.push(recorded);
         } else {
             // Sharers wait for the writer, so waiting for them is enough.
             if cell.sharers.is_empty() {
@@ -191,11 +192,18 @@ impl Graph {
         }
     }
 
-    fn end_sharing(&mut self, cell: &mut Cell, ready: &mut ReadyList) {
-        if !cell.sharers.is_empty() {
-            let mut join = self.open_join();
-            cell.sharers.drain(..).for_each(|sharer| join.wait_for(sharer));
-            cell.writer = join.seal_join(ready);
+    /// Takes the sharers out, and gives a join of them.
+    fn join_sharers(&mut self, cell: &mut Cell, ready: &mut ReadyList) -> NodeRef {
+        let mut join = self.open_join();
+        cell.sharers.drain(..).for_each(|sharer| join.wait_for(sharer));
+        join.seal_join(ready)
+    }
+
+    fn thin_out(&mut self, cell: &mut Cell, ready: &mut ReadyList) {
+        cell.sharers.retain(|sharer| !sharer.is_finished());
+        if cell.sharers.len() > MAX_SHARERS / 2 {
+            let join = self.join_sharers(cell, ready);
+            cell.sharers.push(join);
         }
     }
 

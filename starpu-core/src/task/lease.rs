@@ -63,7 +63,12 @@ impl Shared {
         }
         let mut ready = ReadyList::new();
         let mut graph = self.graph.lock();
-        let lease = (wait || parts.iter().all(|part| graph.is_free(part, access, &mut ready))).then(|| {
+        // A lease that is given up stays in the way of later nodes, so a hopeless one is not added at all.
+        let proceeds = match wait {
+            true => !graph.is_hopeless(parts, access, &mut ready),
+            false => parts.iter().all(|part| graph.is_free(part, access, &mut ready)),
+        };
+        let lease = proceeds.then(|| {
             let header = Header::new(Work::Lease, parts.iter().map(|part| Arg::new(part, access)).collect());
             let node = graph.insert((header, State::default()), (Place::CPU, false), after, &mut ready);
             let held = Held { node: node.node.expect("just inserted"), thread: ThreadTag::current() };
@@ -75,7 +80,7 @@ impl Shared {
         if let Some(Lease { node: NodeRef { node: Some(node), .. }, .. }) = lease {
             self.wait_until(Goal::Lease(node), || is_granted(node))?;
         }
-        Ok(lease)
+        if wait && !proceeds { Err(wait::deadlock()) } else { Ok(lease) }
     }
 
     /// Ends the program's hold on a lease, unless a scope has ended it already.

@@ -221,6 +221,11 @@ impl Ready {
     }
 
     #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.edges().cancelled.load(crate::sync::Ordering::Relaxed) != 0
+    }
+
+    #[inline]
     pub fn place(&self) -> Place {
         Place(self.0.edges().place())
     }

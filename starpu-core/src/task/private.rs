@@ -90,7 +90,8 @@ impl Reducer {
     /// The reducer of `Op` over elements of type `T`.
     pub const fn new<T: Plain, Op: Reduction<T>>() -> Self {
         let start = Codelet::plain("reduce", const { &[param(Mode::ReadWrite)] }, Steps::<T, Op>::start);
-        let merge = Codelet::plain("reduce", const { &[param(Mode::Read), param(Mode::ReadWrite)] }, Steps::<T, Op>::merge);
+        let merge =
+            Codelet::plain("reduce", const { &[param(Mode::Read), param(Mode::ReadWrite)] }, Steps::<T, Op>::merge);
         Self { start: if Op::IDENTITY.is_some() { Some(start) } else { None }, merge }
     }
 }

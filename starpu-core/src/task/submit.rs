@@ -28,7 +28,10 @@ impl Shared {
             let predicted = unsafe { predict(task.values.address(), &views) };
             let on_cpu = self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
             let tiny = task.codelet.compiled && predicted.bounded && predicted.operations <= TINY;
-            if tiny && on_cpu && !private && task.extras.is_none()
+            if tiny
+                && on_cpu
+                && !private
+                && task.extras.is_none()
                 && let Some(id) = self.run_inline(&mut task, &views)
             {
                 return Ok(id);
@@ -52,7 +55,10 @@ impl Shared {
             }
             special |= !matches!(param.mode, Mode::ReadWrite | Mode::Commute);
             if let Some(other) = (0..task.args.len()).find(|&j| j != k && task.args[j].part.overlaps(arg.part)) {
-                return Err(refuse(task, format_args!("{} is written, and overlaps {}", name(task, k), name(task, other))));
+                return Err(refuse(
+                    task,
+                    format_args!("{} is written, and overlaps {}", name(task, k), name(task, other)),
+                ));
             }
         }
         if task.extras.iter().flat_map(|extras| &extras.after).any(|id| id.runtime != self.id) {
@@ -87,8 +93,12 @@ impl Shared {
     }
 
     fn enqueue(self: &Arc<Self>, task: Task<'_>, estimate: Option<Estimate>, special: bool) -> Result<TaskId> {
+        if self.is_stopped() {
+            return Err(refuse(&task, format_args!("the runtime has been dropped")));
+        }
         let args = task.modes().map(|(part, mode)| Arg::new(part, mode.access())).collect();
-        let mut header = Header { work: Work::Task(task.codelet), args, priority: task.priority, request: task.request };
+        let mut header =
+            Header { work: Work::Task(task.codelet), args, priority: task.priority, request: task.request };
         let place = self.place(&header, estimate)?;
         self.throttle();
 
@@ -136,7 +146,8 @@ impl Graph {
     /// Puts temporaries in place of `scratch` and `reduce` arguments. Returns each with the part that it replaced.
     fn make_private(&mut self, header: &mut Header, ready: &mut ReadyList) -> Vec<(Arc<Part>, Arc<Part>, Mode)> {
         let params = header.codelet().params;
-        let private = header.args.iter_mut().zip(params).filter(|(_, p)| matches!(p.mode, Mode::Scratch | Mode::Reduce(_)));
+        let private =
+            header.args.iter_mut().zip(params).filter(|(_, p)| matches!(p.mode, Mode::Scratch | Mode::Reduce(_)));
         let replace = |(arg, param): (&mut Arg, &super::Param)| {
             let shape = Rect::whole(arg.part.rect.rows, arg.part.rect.cols);
             let copy = Part::whole(&Root::temporary(shape, arg.part.root.element_layout()));

@@ -8,10 +8,10 @@ use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::Access;
 use super::graph::Graph;
 use super::lease::is_granted;
-use super::node::{Action, Header, NodePtr, NodeRef, Work};
-use super::Access;
+use super::node::{Action, Header, NodePtr, NodeRef, ReadyList, Work};
 use crate::data::coherence::Intent;
 use crate::data::root::Part;
 use crate::runtime::Shared;
@@ -80,6 +80,8 @@ pub(crate) struct Waiter {
 #[derive(Default)]
 struct Stuck {
     nodes: HashSet<NodePtr>,
+    /// The guards that hold them up.
+    guards: Vec<NodePtr>,
     has_task: bool,
 }
 
@@ -92,7 +94,26 @@ impl Stuck {
     }
 }
 
+pub(super) fn deadlock() -> Error {
+    let why = "this wait could never end: it needs data that a guard holds, and that guard's thread is this one, waits \
+               for this one, or has exited. Drop the guard first";
+    Error::new(ErrorKind::Deadlock, why)
+}
+
 impl Graph {
+    /// Whether an access would have to wait for something that the calling thread holds up.
+    pub(super) fn is_hopeless(&mut self, parts: &[Arc<Part>], access: Access, ready: &mut ReadyList) -> bool {
+        if self.leases.is_empty() || parts.iter().all(|part| self.is_free(part, access, ready)) {
+            return false;
+        }
+        let Stuck { nodes, guards, .. } = self.stuck_behind(&ThreadTag::current());
+        // SAFETY: the borrow of the graph is its lock.
+        let mut earlier = nodes.iter().chain(&guards).flat_map(|node| &unsafe { node.header() }.args);
+        earlier.any(|arg| {
+            (access, arg.access) != (Access::Read, Access::Read) && parts.iter().any(|part| part.overlaps(&arg.part))
+        })
+    }
+
     fn stuck_behind(&self, me: &ThreadTag) -> Stuck {
         let mut stuck = Stuck::default();
         let mut others: Vec<_> = self.leases.values().filter(|held| is_granted(held.node)).collect();
@@ -105,6 +126,7 @@ impl Graph {
             if frontier.is_empty() {
                 return stuck;
             }
+            stuck.guards.extend(&frontier);
             while let Some(node) = frontier.pop() {
                 for successor in node.edges().successors() {
                     if stuck.nodes.insert(successor) {
@@ -131,9 +153,7 @@ impl Shared {
             let finished = done();
             if finished || graph.stuck_behind(&me).blocks(goal) {
                 graph.waiters.retain(|waiter| !waiter.thread.is(&me));
-                let why = "this wait could never end: it needs data that a guard holds, and that guard's thread is \
-                           this one, waits for this one, or has exited. Drop the guard first";
-                return if finished { Ok(()) } else { Err(Error::new(ErrorKind::Deadlock, why)) };
+                return if finished { Ok(()) } else { Err(deadlock()) };
             }
             drop(graph);
             self.progress.sleep_until(RECHECK, &done);

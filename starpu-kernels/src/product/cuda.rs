@@ -11,12 +11,23 @@ type Operand<'a, T> = DeviceData<'a, Matrix<T>>;
 /// # Safety
 /// The operands are a task's, on `cuda`.
 #[expect(clippy::too_many_arguments, reason = "they are the codelet's")]
-pub(super) unsafe fn gemm<T: Scalar>(cuda: &Cuda<'_>, op_a: Op, op_b: Op, alpha: T, a: Operand<T>, b: Operand<T>, beta: T, c: Operand<T>) -> Result<()> {
+pub(super) unsafe fn gemm<T: Scalar>(
+    cuda: &Cuda<'_>,
+    op_a: Op,
+    op_b: Op,
+    alpha: T,
+    a: Operand<T>,
+    b: Operand<T>,
+    beta: T,
+    c: Operand<T>,
+) -> Result<()> {
     let k = inner_size(op_a, op_b, (a.rows(), a.cols()), (b.rows(), b.cols()), (c.rows(), c.cols()));
-    let sizes = [c.rows(), c.cols(), k, a.ld(), b.ld(), c.ld()].map(|size| i32::try_from(size).ok().filter(|&size| size > 0));
+    let sizes =
+        [c.rows(), c.cols(), k, a.ld(), b.ld(), c.ld()].map(|size| i32::try_from(size).ok().filter(|&size| size > 0));
     // The compiled body takes the empty and the enormous.
     let [Some(m), Some(n), Some(k), Some(lda), Some(ldb), Some(ldc)] = sizes else { return Err(decline()) };
-    let (handle, [op_a, op_b]) = (cuda.cublas()?, [op_a, op_b].map(|op| [CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C][op as usize]));
+    let (handle, [op_a, op_b]) =
+        (cuda.cublas()?, [op_a, op_b].map(|op| [CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C][op as usize]));
     // cuBLAS's complex types are aligned to their size.
     #[repr(align(16))]
     struct Aligned<T>(T);
@@ -25,7 +36,24 @@ pub(super) unsafe fn gemm<T: Scalar>(cuda: &Cuda<'_>, op_a: Op, op_b: Op, alpha:
     macro_rules! multiply {
         ($function:ident) => {
             // SAFETY: `KIND` says what `T` is, and the shapes were checked. cuBLAS reads the scalars before it returns.
-            unsafe { sys::$function(handle, op_a, op_b, m, n, k, alpha.cast(), a as _, lda, b as _, ldb, beta.cast(), c as _, ldc) }
+            unsafe {
+                sys::$function(
+                    handle,
+                    op_a,
+                    op_b,
+                    m,
+                    n,
+                    k,
+                    alpha.cast(),
+                    a as _,
+                    lda,
+                    b as _,
+                    ldb,
+                    beta.cast(),
+                    c as _,
+                    ldc,
+                )
+            }
         };
     }
     let status = match T::KIND {

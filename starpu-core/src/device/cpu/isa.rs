@@ -14,7 +14,8 @@ pub enum Isa {
 }
 
 impl Isa {
-    pub(crate) const NAMES: [(&str, Self); 3] = [("baseline", Self::Baseline), ("avx2", Self::Avx2), ("avx512", Self::Avx512)];
+    pub(crate) const NAMES: [(&str, Self); 3] =
+        [("baseline", Self::Baseline), ("avx2", Self::Avx2), ("avx512", Self::Avx512)];
 
     /// The best that this processor has, or less if `STARPU_CPU_ISA` says so.
     #[inline]
@@ -31,7 +32,8 @@ impl Isa {
         {
             use std::arch::is_x86_feature_detected as has;
             if has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt") {
-                let wide = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") && has!("avx512cd");
+                let wide =
+                    has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") && has!("avx512cd");
                 return if wide { Self::Avx512 } else { Self::Avx2 };
             }
         }

@@ -94,7 +94,12 @@ impl Loops {
 
     pub(super) fn join(&self) -> Option<Helper> {
         // Helpers go round the open loops.
-        self.change(|open| if open.len() > 1 { open.rotate_left(1) }).map(Helper)
+        self.change(|open| {
+            if open.len() > 1 {
+                open.rotate_left(1)
+            }
+        })
+        .map(Helper)
     }
 }
 

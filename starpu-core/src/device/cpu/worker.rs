@@ -47,7 +47,9 @@ pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
                 shared.dispatch_with(&mut ready, |mut successor| {
                     match &mut next {
                         None => return next = Some(successor),
-                        Some(kept) if kept.header().priority < successor.header().priority => std::mem::swap(kept, &mut successor),
+                        Some(kept) if kept.header().priority < successor.header().priority => {
+                            std::mem::swap(kept, &mut successor)
+                        }
                         Some(_) => {}
                     }
                     queues.push_local(local, successor);
