@@ -49,6 +49,8 @@ pub(crate) struct Shared {
     pub submitted: CachePadded<AtomicU64>,
     pub finished_elsewhere: CachePadded<AtomicU64>,
     pub throttle: CachePadded<Throttle>,
+    /// The program's threads that are waiting, for whose sake workers do not linger.
+    pub waiting: CachePadded<AtomicU64>,
     pub progress: CachePadded<Signal>,
     pub queues: Queues,
     pub exclusion: Mutex<Exclusion>,
@@ -82,6 +84,7 @@ impl Runtime {
             submitted: CachePadded::default(),
             finished_elsewhere: CachePadded::default(),
             throttle: CachePadded::default(),
+            waiting: CachePadded::default(),
             progress: CachePadded::default(),
             queues,
             exclusion: Mutex::default(),
@@ -193,6 +196,11 @@ impl Shared {
     #[inline]
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Acquire)
+    }
+
+    /// Whether a thread can poll without holding up a CPU task.
+    pub fn has_spare_core(&self) -> bool {
+        self.queues.sleep.idle() >= self.config.cpus.min(2)
     }
 
     pub fn finished(&self) -> u64 {

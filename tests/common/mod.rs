@@ -113,11 +113,13 @@ macro_rules! on_each {
         let (rt, mut results) = (&*$crate::common::RT, Vec::new());
         for target in $crate::common::targets() {
             $(let $argument = on_each!(@register $mode rt $value);)*
-            let submitted = rt.submit($name::task$($generics)*($(on_each!(@pass $mode $argument)),*).on(target));
+            let task = $name::task$($generics)*($(on_each!(@pass $mode $argument)),*);
+            let (codelet, submitted) = (task.codelet(), rt.submit(task.on(target)));
             if $crate::common::is_ineligible(target, &submitted) || submitted.as_ref().is_err_and(|error| error.to_string().contains("list leaves out")) {
                 continue;
             }
             let outcome = rt.wait(&submitted.unwrap());
+            $crate::common::check_fallbacks(codelet);
             results.push((target, outcome.map(|()| on_each!(@outputs [] $($mode (on_each!(@take $argument $value)))*))));
         }
         results
@@ -135,6 +137,16 @@ macro_rules! on_each {
     (@outputs $kept:tt $mode:tt $output:tt $($rest:tt)*) => { on_each!(@outputs $kept $($rest)*) };
     (direct $name:ident $(::<$($ty:ty),*>)? ($($arguments:tt)*)) => { on_each!(@next direct ($name $(::<$($ty),*>)?) [] $($arguments)*) };
     ($name:ident $(::<$($ty:ty),*>)? ($($arguments:tt)*)) => { on_each!(@next tasks ($name $(::<$($ty),*>)?) [] $($arguments)*) };
+}
+
+/// Textbook kernels get ordinary inputs, so their launch checks must pass.
+#[track_caller]
+pub fn check_fallbacks(codelet: &starpu::Codelet) {
+    assert!(
+        env!("CARGO_CRATE_NAME") != "textbook" || codelet.fallbacks() == 0,
+        "a launch check failed:\n{}",
+        codelet.report()
+    );
 }
 
 pub fn take_like<D: Data>(_: &D, handle: Handle<'static, D::Kind>) -> D {

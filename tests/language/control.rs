@@ -91,7 +91,7 @@ fn relax<'a>(tolerance: f64, mut from: &'a mut [f64], mut to: &'a mut [f64], swe
 #[test]
 fn a_time_loop_swaps_its_buffers_and_stops_on_a_reduction() {
     let (_, _, sweeps) = agree!(relax(val 0.05, mut doubles(12), mut vec![0.0; 12], mut One(0u32)));
-    assert!(sweeps.0 > 3);
+    assert!(sweeps.0 > 3 && relax::codelet().fallbacks() == 0);
 }
 
 #[codelet]

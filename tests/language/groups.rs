@@ -37,6 +37,7 @@ fn tiles_are_shared_and_what_a_lane_owns_is_in_registers() {
     let source = tiled_product::codelet().source(Target::Cuda).unwrap();
     assert!(source.contains("__shared__ f64 left[8][8]") && source.contains("    f64 sums[1];"), "{source}");
     agree!(tiled_product(ref matrix(11, 13), ref matrix(13, 9), mut Matrix::<f64>::zeros(11, 9)));
+    assert_eq!(tiled_product::codelet().fallbacks(), 0);
 }
 
 #[codelet(target = "cpu,cuda,opencl,fpga")]

@@ -81,6 +81,7 @@ fn a_flat_interior_is_disjoint_and_keeps_no_check() {
     assert_all_disjoint(stencil::codelet());
     assert!(!stencil::codelet().report().contains("kept"), "{}", stencil::codelet().report());
     agree!(stencil(val Grid { nx: 7, ny: 5, nz: 6 }, ref floats(210), mut vec![0.0f32; 210]));
+    assert_eq!(stencil::codelet().fallbacks(), 0);
 }
 
 #[codelet(target = "cpu,cuda,opencl,fpga")]
@@ -133,6 +134,7 @@ fn flat_forms(n: usize, block: usize, a: &mut [f64], b: &mut [f64]) {
 fn row_major_code_is_proved_too() {
     assert_all_disjoint(flat_forms::codelet());
     agree!(flat_forms(val 5usize, val 4usize, mut doubles(25), mut vec![0.0; 25]));
+    assert_eq!(flat_forms::codelet().fallbacks(), 0, "{}", flat_forms::codelet().report());
 }
 
 #[codelet(target = "cpu,cuda,opencl,fpga")]

@@ -72,3 +72,20 @@ fn srad_smooths_and_keeps_the_mean() {
         assert!(powers(&out, 2) < powers(&image, 2));
     }
 }
+
+#[codelet]
+fn diffuse<'a>(n: usize, steps: usize, mut now: &'a mut [f64], mut next: &'a mut [f64]) {
+    for _ in 0..steps {
+        for (row, col) in parallel((1..n - 1, 1..n - 1)) {
+            let at = row * n + col;
+            next[at] = 0.25 * (now[at - 1] + now[at + 1] + now[at - n] + now[at + n]);
+        }
+        std::mem::swap(&mut now, &mut next);
+    }
+}
+
+#[test]
+fn jacobi_with_swapped_buffers_keeps_a_linear_field() {
+    let field = table(9, 9, |i, j| (i + 2 * j) as f64);
+    assert_eq!(agree!(diffuse(val 9usize, val 3usize, mut field, mut field)), (field.clone(), field));
+}

@@ -99,6 +99,24 @@ impl Printer<'_> {
     }
 
     pub(super) fn operation(&mut self, op: Op, from: Prim, to: Prim, args: &[String]) -> String {
+        let text = self.translate(op, from, to, args);
+        if to != Prim::I16
+            || from.is_float()
+            || !matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Neg | Op::Cast)
+        {
+            return text;
+        }
+        // NVIDIA's assembler gives 32768 for a 16-bit negation of -32768 that is then widened.
+        let body = "\n#if defined(__CUDACC_RTC__) || defined(__NV_CL_C_VERSION)\n    \
+                    asm(\"shl.b32 %0, %0, 16; shr.s32 %0, %0, 16;\" : \"+r\"(x));\n#endif\n    return (i16)x;";
+        format!(
+            "{}({})",
+            self.helper("sp_wrap_i16".to_owned(), "i16", "u32 x", body),
+            text.replacen("(i16)", "(u32)", 1)
+        )
+    }
+
+    fn translate(&mut self, op: Op, from: Prim, to: Prim, args: &[String]) -> String {
         let (words, ty, wide) = (self.dialect.words(), to.name(), usize::from(from.bytes() == 8));
         let [a, b, c] = [0, 1, 2].map(|k| args.get(k).map_or("", String::as_str));
         let call = |name: &str| format!("{name}({})", args.iter().map(|arg| bare(arg)).collect::<Vec<_>>().join(", "));

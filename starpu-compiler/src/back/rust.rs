@@ -242,6 +242,7 @@ impl Printer<'_> {
         let list = |item: &dyn Fn(VarId, Op) -> String| {
             each.reductions.iter().map(|&(var, op)| item(var, op) + ", ").collect::<String>()
         };
+        each.fallback.then(|| self.out.line("PROGRAM.note_fallback();"));
         // The version to fall back on is not worth compiling three times.
         let closure = if each.fallback { "&(move" } else { "&Isa::best(#[inline(always)] move" };
         self.out.line(match each.reductions.is_empty() {

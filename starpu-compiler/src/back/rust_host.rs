@@ -51,7 +51,7 @@ pub(super) fn stmt(rust: Rust<'_>, split: &Split, kind: &Kind) -> String {
             (name, ty, cell) => format!("let {name} = {}::from_ne_bytes(on.fetch({cell})?);", ty.name()),
         },
         Kind::Launch(launch) => {
-            let Launch { kernel: index, counts, lanes, reduces, in_order, blocks } = &**launch;
+            let Launch { kernel: index, counts, lanes, reduces, in_order, fallback, blocks } = &**launch;
             let counts =
                 join((0..3).map(|axis| {
                     counts.get(axis).map_or("1".to_owned(), |count| format!("{} as u64", rust.expr(count)))
@@ -72,7 +72,8 @@ pub(super) fn stmt(rust: Rust<'_>, split: &Split, kind: &Kind) -> String {
                     .chain(kernel.vars.iter().map(value)),
             );
             format!(
-                "let {} = on.launch(&PROGRAM, {index}, {shape}, &[{args}])? as usize;",
+                "{}let {} = on.launch(&PROGRAM, {index}, {shape}, &[{args}])? as usize;",
+                if *fallback { "PROGRAM.note_fallback(); " } else { "" },
                 blocks.map_or("_".to_owned(), |var| rust.var(var))
             )
         }

@@ -261,7 +261,7 @@ impl<'c> Table<'c> {
             #code
             static SITES: [&str; #count] = [#(#sites),*];
             pub static PROGRAM: Program = Program { name: #name, sources: [#(#sources),*], ptx: #ptx, cubin: #cubin, kernels: &[#(#kernels),*],
-                stamp: #stamp, sites: &SITES, fast_math: #fast_math, report: #report };
+                stamp: #stamp, sites: &SITES, fast_math: #fast_math, report: #report, fallbacks: ::core::sync::atomic::AtomicU64::new(0) };
         })
     }
 }

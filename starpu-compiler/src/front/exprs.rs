@@ -123,7 +123,11 @@ impl<'s> Infer<'_, 's> {
             syn::Lit::Bool(truth) => (Kind::Int(truth.value.into()), Ty::BOOL),
             syn::Lit::Byte(byte) => (Kind::Int(byte.value().into()), Ty::Prim(Prim::U8)),
             _ => {
-                return Err(Error::at(literal, "text is not part of the codelet language", "use bytes, such as `b'a'`"));
+                return Err(Error::at(
+                    literal,
+                    "text is not part of the codelet language",
+                    "use bytes, such as `b'a'`",
+                ));
             }
         };
         Ok(self.node(kind, ty, literal.span()))

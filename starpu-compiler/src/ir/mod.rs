@@ -219,6 +219,7 @@ pub struct Launch {
     pub lanes: Expr,
     pub reduces: bool,
     pub in_order: Expr,
+    pub fallback: bool,
     /// Defined as the number of blocks launched.
     pub blocks: Option<VarId>,
 }

@@ -275,9 +275,10 @@ impl Splitter<'_> {
             .collect();
         let (counts, reduces) = (each.axes.iter().map(|axis| axis.1.clone()).collect(), !partials.is_empty());
         let blocks = reduces.then(|| self.tables.var("blocks", Prim::Usize, false));
+        let fallback = each.fallback;
         let built = kernels::parallel(self.tables, each, &partials, at);
         let lanes = Expr::index(built.lanes.unwrap_or(0));
-        let launch = Launch { counts, lanes, reduces, in_order, blocks, ..self.launch(built, at) };
+        let launch = Launch { counts, lanes, reduces, in_order, fallback, blocks, ..self.launch(built, at) };
         host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
         if let Some(blocks) = blocks {
             let built = kernels::merge(self.tables, &partials, blocks, at);
@@ -326,6 +327,7 @@ impl Splitter<'_> {
             lanes: Expr::index(0),
             reduces: false,
             in_order: Expr::truth(true),
+            fallback: false,
             blocks: None,
         }
     }

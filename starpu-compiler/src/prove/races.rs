@@ -4,7 +4,7 @@
 //! equations this derives either a contradiction, or that the two iterations' counters are equal.
 
 use super::poly::{PRIME, Poly, Sym};
-use super::solver::{Needs, Priming, Value, merge};
+use super::solver::{Needs, Priming, Source, Value, merge};
 use super::survey::Touch;
 use super::values::Values;
 
@@ -185,7 +185,7 @@ impl Pair<'_, '_> {
         for counter in self.counters.clone() {
             let gap = &Poly::symbol(counter) - &Poly::symbol(counter | PRIME);
             let both = [gap.clone(), -&gap].into_iter().try_fold(self.needs.clone(), |needs, gap| {
-                self.values.learn(gap.plus(-1).into());
+                self.values.learn(gap.plus(-1).into(), Source::Structure);
                 let refuted = self.contradiction();
                 self.values.solver.facts.pop();
                 Some(merge(needs, &refuted?))

@@ -30,7 +30,7 @@ fn describe(tables: &Tables, stmt: &Stmt, findings: &Findings, in_loop: bool) ->
     };
     match &stmt.kind {
         Kind::Parallel(_) if !in_loop => {
-            let conditions = findings.solver.describe(&needs(stmt, findings).0, name);
+            let conditions = findings.solver.describe(&needs(stmt, findings).0, &name);
             (!conditions.is_empty()).then(|| format!("launch check: {}", conditions.join(", ")))
         }
         Kind::Check(_, site, _) => {
@@ -42,7 +42,7 @@ fn describe(tables: &Tables, stmt: &Stmt, findings: &Findings, in_loop: bool) ->
         Kind::Assign(Target::Memory(access), ..) => {
             let rank = |write: &Write| match write {
                 Write::Disjoint(needs) | Write::MaybeAtomic(needs)
-                    if findings.solver.describe(needs, name).is_empty() =>
+                    if findings.solver.describe(needs, &name).is_empty() =>
                 {
                     (0, "disjoint")
                 }

@@ -34,11 +34,23 @@ pub struct Fact {
     pub needs: Needs,
     /// The innermost unknown, which the fact is used to bound. `None` if it says `!= 0`.
     top: Option<Sym>,
+    source: Source,
+}
+
+/// Where a fact comes from, which says how likely a launch is to meet a condition that is derived from it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    /// An `if` or an assertion. It may be the tightest bound, or have nothing to do with the goal.
+    Branch,
+    /// A loop's range, or a definition.
+    Structure,
+    /// An earlier bounds check, which is a last resort.
+    Check,
 }
 
 impl Fact {
     pub fn nonzero(value: Value) -> Rc<Self> {
-        Rc::new(Self { poly: value.poly, needs: value.needs, top: None })
+        Rc::new(Self { poly: value.poly, needs: value.needs, top: None, source: Source::Branch })
     }
 
     pub fn is_bound(&self) -> bool {
@@ -82,6 +94,8 @@ pub struct Symbol {
     pub cases: Vec<(Value, Vec<Rc<Fact>>)>,
     /// For a remainder: a polynomial in it that is 0.
     pub identity: Option<Value>,
+    /// For one that stands for a choice of needs: those.
+    pub either: Vec<Needs>,
 }
 
 /// Which unknowns a second iteration has its own copies of.
@@ -98,6 +112,8 @@ pub struct Solver {
     /// What is true of all but degenerate launches. A condition that these refute is not worth checking.
     pub usual: Vec<Rc<Fact>>,
     pub priming: Priming,
+    /// The least promising source that a launch condition may rest on.
+    pub last_resort: Source,
     fuel: u32,
 }
 
@@ -108,6 +124,7 @@ impl Solver {
             facts: Vec::new(),
             usual: Vec::new(),
             priming: Priming::default(),
+            last_resort: Source::Check,
             fuel: 0,
         }
     }
@@ -124,8 +141,8 @@ impl Solver {
         poly.symbols().max_by_key(|&sym| (self.symbol(sym).origin.is_none(), self.symbol(sym).level, sym & !PRIME, sym))
     }
 
-    pub fn fact(&self, value: Value) -> Option<Rc<Fact>> {
-        Some(Rc::new(Fact { top: Some(self.top(&value.poly)?), poly: value.poly, needs: value.needs }))
+    pub fn fact(&self, value: Value, source: Source) -> Option<Rc<Fact>> {
+        Some(Rc::new(Fact { top: Some(self.top(&value.poly)?), poly: value.poly, needs: value.needs, source }))
     }
 
     /// The polynomial as the second iteration has it.
@@ -139,7 +156,8 @@ impl Solver {
         {
             true => {
                 let value = Value { poly: self.primed(&fact.poly), needs: fact.needs.clone() };
-                if fact.is_bound() { self.fact(value) } else { Some(Fact::nonzero(value)) }
+                let top = if fact.is_bound() { Some(self.top(&value.poly)?) } else { None };
+                Some(Rc::new(Fact { poly: value.poly, needs: value.needs, top, source: fact.source }))
             }
             false => Some(Rc::clone(fact)),
         };
@@ -158,17 +176,24 @@ impl Solver {
     }
 
     /// The needs in words, leaving out those that only rule out overflow.
-    pub fn describe(&self, needs: &Needs, name: impl Fn(&Expr) -> String) -> Vec<String> {
+    pub fn describe(&self, needs: &Needs, name: &dyn Fn(&Expr) -> String) -> Vec<String> {
         let side = |need: &Poly, sign: i128| {
             let terms = need.terms().iter().rev().filter(|term| term.1.signum() == sign).map(|&(monomial, scale)| {
-                let factors = monomial.factors().filter_map(|sym| self.symbol(sym).origin.as_ref().map(&name));
+                let factors = monomial.factors().filter_map(|sym| self.symbol(sym).origin.as_ref().map(name));
                 let scale = (scale.abs() > 1 || monomial.factors().next().is_none()).then(|| scale.abs().to_string());
                 scale.into_iter().chain(factors).collect::<Vec<_>>().join(" * ")
             });
             Some(terms.collect::<Vec<_>>().join(" + ")).filter(|sum| !sum.is_empty()).unwrap_or("0".into())
         };
         let of_note = needs.iter().filter(|need| need.constant_term() < i32::MAX.into());
-        of_note.map(|need| format!("{} <= {}", side(need, -1), side(need, 1))).collect()
+        let words = |need: &Poly| match need.symbols().next().map(|sym| &self.symbol(sym).either[..]) {
+            Some([first, second]) => {
+                let [first, second] = [first, second].map(|needs| self.describe(needs, name).join(" and "));
+                (!first.is_empty() && !second.is_empty()).then(|| format!("({first} or {second})"))
+            }
+            _ => Some(format!("{} <= {}", side(need, -1), side(need, 1))),
+        };
+        of_note.filter_map(words).collect()
     }
 
     /// Shows that `goal >= 0`: outright if it can, and otherwise, with `hoist`, under conditions.
@@ -211,13 +236,19 @@ impl Solver {
             .rev()
             .chain(&own)
             .filter(|fact| fact.top == Some(top) && (hoist || fact.needs.is_empty()));
-        let bounds: Vec<_> = usable.map(|fact| (fact.poly.coefficient(top), Rc::clone(fact))).collect();
+        let usable = usable.filter(|fact| !hoist || fact.source <= self.last_resort);
+        let mut bounds: Vec<_> = usable.map(|fact| (fact.poly.coefficient(top), Rc::clone(fact))).collect();
+        bounds.sort_by_key(|(_, fact)| fact.source);
         let sign = [1, -1].into_iter().find_map(|sign| Some((sign, self.search(&coefficient.times(sign), false)?)));
         // Sizes and strides are seldom negative.
         let likely = coefficient.terms().last().map_or(1, |term| term.1.signum());
         let sign = sign.or_else(|| Some((likely, hoist.then(|| self.search(&coefficient.times(likely), true))??)));
 
+        let mut by_branch: Option<Needs> = None;
         for (its, fact) in bounds {
+            if by_branch.is_some() && fact.source != Source::Structure {
+                continue;
+            }
             let (rest, needs) = match (its.as_constant(), &sign) {
                 _ if its == coefficient => (goal - &fact.poly, &fact.needs),
                 // `scale * goal > -scale` is enough, in integers.
@@ -236,15 +267,37 @@ impl Solver {
                 }
                 _ => continue,
             };
-            if let Some(found) = self.search(&rest, hoist) {
-                return Some(merge(found, needs));
+            match (self.search(&rest, hoist).map(|found| merge(found, needs)), &by_branch) {
+                (Some(found), None) if fact.source == Source::Branch && !found.is_empty() => by_branch = Some(found),
+                (Some(found), Some(other)) if !found.is_empty() && found != *other => {
+                    return Some(self.either(other, &found));
+                }
+                (Some(found), _) => return Some(found),
+                (None, _) => {}
             }
         }
-        self.split_cases(goal, top, &cases, hoist).or_else(|| {
+        by_branch.or_else(|| self.split_cases(goal, top, &cases, hoist)).or_else(|| {
             let (sign, needs) = sign?;
             let end = Poly::constant(if sign > 0 { range.0 } else { range.1 });
             self.search(&goal.substitute(top, &end), hoist).map(|found| merge(found, &needs))
         })
+    }
+
+    /// A need that either set of needs meets: an unknown that the launch works out as 0 or -1.
+    fn either(&mut self, first: &Needs, second: &Needs) -> Needs {
+        let origin = Some(
+            self.condition(first).or(&self.condition(second)).select(&Expr::int(0, Prim::I8), &Expr::int(-1, Prim::I8)),
+        );
+        let known = self.symbols.iter().rposition(|symbol| symbol.origin == origin).unwrap_or_else(|| {
+            self.symbols.push(Symbol {
+                range: (-1, 0),
+                origin,
+                either: vec![first.clone(), second.clone()],
+                ..Symbol::default()
+            });
+            self.symbols.len() - 1
+        });
+        vec![Poly::symbol(known as Sym)]
     }
 
     fn split_cases(&mut self, goal: &Poly, sym: Sym, cases: &[(Value, Vec<Rc<Fact>>)], hoist: bool) -> Option<Needs> {

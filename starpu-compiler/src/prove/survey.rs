@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::poly::Poly;
-use super::solver::{Fact, Needs, Solver, Value};
+use super::solver::{Fact, Needs, Solver, Source, Value};
 use super::values::Values;
 use super::writes::{self, Write};
 use crate::error::Result;
@@ -170,13 +170,14 @@ impl Survey<'_> {
             Kind::Assign(Target::Memory(access), op, value) => self.touch(stmt, access, Some((*op, value.clone()))),
             Kind::Array(buffer) => _ = self.declared_at.insert(*buffer, self.values.depth),
             Kind::Assume(fact) => {
-                self.values.assume(fact, true);
+                self.values.assume(fact, true, Source::Structure);
                 self.note_usual();
             }
-            Kind::Check(condition, ..) => {
+            Kind::Check(condition, site, _) => {
                 let proof = self.values.prove(condition);
                 if proof.as_ref().is_none_or(|needs| !needs.is_empty()) {
-                    self.values.assume(condition, true);
+                    let is_assertion = self.values.tables.sites[*site].what == "assertion";
+                    self.values.assume(condition, true, if is_assertion { Source::Branch } else { Source::Check });
                 }
                 self.checks.extend(proof.map(|needs| (stmt.id, needs)));
             }
@@ -185,12 +186,12 @@ impl Survey<'_> {
                     [(true, then), (false, otherwise)].into_iter().filter(|(_, branch)| !branch.is_empty())
                 {
                     self.scope(branch, false, |this| {
-                        this.values.assume(condition, truth);
+                        this.values.assume(condition, truth, Source::Branch);
                         this.block(branch)
                     })?;
                 }
                 if diverges(then) != diverges(otherwise) {
-                    self.values.assume(condition, diverges(otherwise));
+                    self.values.assume(condition, diverges(otherwise), Source::Branch);
                 }
             }
             Kind::Block(_, body) => self.scope(body, false, |this| this.block(body))?,
@@ -210,7 +211,7 @@ impl Survey<'_> {
     fn count(&mut self, var: VarId, start: &Value, end: &Value) -> Poly {
         let counter = Value::from(self.values.forget(var));
         for (low, high, gap) in [(start, end, 1), (start, &counter, 0), (&counter, end, 1)] {
-            self.values.learn(high.with(low, |high, low| (high - low).plus(-gap)));
+            self.values.learn(high.with(low, |high, low| (high - low).plus(-gap)), Source::Structure);
         }
         self.loops.push((counter.poly.clone(), start.poly.clone()));
         self.note_usual();

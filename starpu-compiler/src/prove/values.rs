@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::poly::{PRIME, Poly, Sym};
-use super::solver::{Fact, Needs, Solver, Symbol, Value, merge};
+use super::solver::{Fact, Needs, Solver, Source, Symbol, Value, merge};
 use crate::ir::{Access, Expr, Node, Op, Tables, VarId};
 use crate::prim::Prim;
 
@@ -316,9 +316,12 @@ impl<'t> Values<'t> {
         }
         // An unknown that the launch computes cannot lean on ones that only the loop knows.
         let own = |fact: &Value| self.solver.symbol(sym).origin.is_none() || self.solver.is_known_at_launch(&fact.poly);
-        let facts = facts.into_iter().filter(own).filter_map(|fact| self.solver.fact(fact)).collect();
-        let cases =
-            cases.into_iter().map(|(value, when)| (value, self.solver.fact(when).into_iter().collect())).collect();
+        let facts =
+            facts.into_iter().filter(own).filter_map(|fact| self.solver.fact(fact, Source::Structure)).collect();
+        let cases = cases
+            .into_iter()
+            .map(|(value, when)| (value, self.solver.fact(when, Source::Structure).into_iter().collect()))
+            .collect();
         let symbol = &mut self.solver.symbols[sym as usize];
         (symbol.facts, symbol.cases, symbol.identity) = (facts, cases, identity);
         sym
@@ -329,7 +332,7 @@ impl<'t> Values<'t> {
         let mut cases = Vec::new();
         for (truth, branch) in [true, false].into_iter().zip(args.iter().skip(1)).filter(|_| op == Op::Select) {
             let (before, meanings) = (self.solver.facts.len(), self.meanings.len());
-            self.assume(&args[0], truth);
+            self.assume(&args[0], truth, Source::Structure);
             cases.push((self.exact(branch), self.solver.facts.split_off(before)));
             self.meanings.truncate(meanings);
         }
@@ -344,8 +347,8 @@ impl<'t> Values<'t> {
         sym
     }
 
-    pub fn learn(&mut self, nonnegative: Value) {
-        let fact = self.solver.fact(nonnegative);
+    pub fn learn(&mut self, nonnegative: Value, source: Source) {
+        let fact = self.solver.fact(nonnegative, source);
         self.solver.facts.extend(fact);
     }
 
@@ -379,15 +382,15 @@ impl<'t> Values<'t> {
         }
     }
 
-    pub fn assume(&mut self, condition: &Expr, truth: bool) {
-        self.assume_within(condition, truth, &mut 32);
+    pub fn assume(&mut self, condition: &Expr, truth: bool, source: Source) {
+        self.assume_within(condition, truth, source, &mut 32);
     }
 
-    fn assume_within(&mut self, condition: &Expr, truth: bool, fuel: &mut u32) {
+    fn assume_within(&mut self, condition: &Expr, truth: bool, source: Source, fuel: &mut u32) {
         *fuel = fuel.saturating_sub(1);
         match self.unwrap(condition, truth).filter(|_| *fuel > 0) {
             Some((Op::And, args, truth @ true) | (Op::Or, args, truth @ false)) => {
-                args.iter().for_each(|arg| self.assume_within(arg, truth, fuel))
+                args.iter().for_each(|arg| self.assume_within(arg, truth, source, fuel))
             }
             Some((Op::And | Op::Or, ..)) | None => {}
             Some((Op::Eq, args, false)) => {
@@ -396,11 +399,13 @@ impl<'t> Values<'t> {
                 self.solver.facts.push(Fact::nonzero(margins[0].map(|margin| margin.plus(1))));
                 for margin in margins {
                     if self.solver.prove(&margin.poly.plus(1), false).is_some() {
-                        self.learn(margin);
+                        self.learn(margin, source);
                     }
                 }
             }
-            Some((op, args, truth)) => self.margins(op, &args, truth).into_iter().for_each(|margin| self.learn(margin)),
+            Some((op, args, truth)) => {
+                self.margins(op, &args, truth).into_iter().for_each(|margin| self.learn(margin, source))
+            }
         }
     }
 
@@ -416,10 +421,14 @@ impl<'t> Values<'t> {
             Op::And | Op::Or => args.iter().map(|arg| self.prove_within(arg, truth, fuel)).collect(),
             _ => {
                 let margins = self.margins(op, &args, truth);
-                margins
+                // Keeping a check costs little, and a launch condition that fails costs the whole fast version.
+                self.solver.last_resort = Source::Structure;
+                let proofs = margins
                     .iter()
                     .map(|margin| Some(merge(self.solver.prove(&margin.poly, self.depth > 0)?, &margin.needs)))
-                    .collect()
+                    .collect();
+                self.solver.last_resort = Source::Check;
+                proofs
             }
         };
         if matches!((op, truth), (Op::And, false) | (Op::Or, true) | (Op::Eq, false)) {
@@ -446,7 +455,7 @@ impl<'t> Values<'t> {
             found.extend(
                 bounds
                     .filter(|bound| self.solver.is_known_at_launch(bound))
-                    .filter_map(|bound| self.solver.fact(bound.into())),
+                    .filter_map(|bound| self.solver.fact(bound.into(), Source::Structure)),
             );
         }
         found

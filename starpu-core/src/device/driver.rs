@@ -28,6 +28,8 @@ const BATCH_TASKS: usize = 64;
 const BATCH_WEIGHT: f64 = 4e6;
 /// The thread polls for this long after its last event, and then sleeps for a sixteenth of the time so far.
 const POLL: Duration = Duration::from_micros(200);
+/// Waking from a sleep can cost more than a GPU's kernel takes.
+pub(crate) const POLL_ON_A_SPARE_CORE: Duration = Duration::from_millis(20);
 
 /// A task between its start and its completion.
 struct Flight {
@@ -79,7 +81,7 @@ impl Driver<'_> {
             if self.complete_batches() {
                 last_event = Instant::now();
             } else if full || !queue.has_task() {
-                match pause(last_event) {
+                match self.pause(last_event) {
                     Some(_) if self.flights.is_empty() => queue.sleep(Duration::from_secs(3600)),
                     Some(nap) if full => std::thread::sleep(nap),
                     Some(nap) => queue.sleep(nap),
@@ -220,7 +222,7 @@ impl Driver<'_> {
         self.close_batch();
         let since = Instant::now();
         while !self.complete_batches() {
-            pause(since).into_iter().for_each(std::thread::sleep);
+            self.pause(since).into_iter().for_each(std::thread::sleep);
         }
     }
 
@@ -293,13 +295,14 @@ impl Driver<'_> {
             }
         }
     }
-}
 
-/// Yields while the last event is recent. After that, says how long to sleep.
-fn pause(last_event: Instant) -> Option<Duration> {
-    let waited = last_event.elapsed();
-    if waited < POLL {
-        std::thread::yield_now();
+    /// Yields while the last event is recent. After that, says how long to sleep.
+    fn pause(&self, last_event: Instant) -> Option<Duration> {
+        let has_core = !self.flights.is_empty() && !self.device.info.is_cpu && self.shared.has_spare_core();
+        let (waited, polls_for) = (last_event.elapsed(), if has_core { POLL_ON_A_SPARE_CORE } else { POLL });
+        if waited < polls_for {
+            std::thread::yield_now();
+        }
+        (waited >= polls_for).then(|| (waited / 16).min(Duration::from_millis(2)))
     }
-    (waited >= POLL).then(|| (waited / 16).min(Duration::from_millis(2)))
 }

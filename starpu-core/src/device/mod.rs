@@ -26,6 +26,7 @@ use std::sync::{Arc, OnceLock};
 pub use backend::DeviceInfo;
 pub(crate) use backend::Span;
 use backend::{Backend, DOWNLOAD, Extent, STREAMS, Stream};
+pub(crate) use driver::POLL_ON_A_SPARE_CORE;
 pub use geometry::Shape;
 pub use launcher::Launcher;
 pub(crate) use memory::{InUse, Replica};
@@ -118,6 +119,10 @@ impl Devices {
 
     pub fn opened(&self) -> impl Iterator<Item = &Arc<Device>> {
         self.0.iter().filter_map(|found| found.get()?.as_ref().ok()).flatten()
+    }
+
+    pub fn has_busy_gpu(&self) -> bool {
+        self.opened().any(|device| !device.info.is_cpu && device.queue.len() > 0)
     }
 
     pub fn is_idle(&self) -> bool {

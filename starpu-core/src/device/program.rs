@@ -1,6 +1,7 @@
 //! What the compiler generates for devices.
 
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Launcher;
 use crate::Result;
@@ -26,6 +27,16 @@ pub struct Program {
     pub fast_math: bool,
     /// See [`Codelet::report`](crate::Codelet::report).
     pub report: &'static str,
+    /// See [`Codelet::fallbacks`](crate::Codelet::fallbacks).
+    pub fallbacks: AtomicU64,
+}
+
+impl Program {
+    /// Counts a loop whose launch check failed.
+    #[cold]
+    pub fn note_fallback(&self) {
+        self.fallbacks.fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 /// One entry point of a program.

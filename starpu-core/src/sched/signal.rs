@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::sync::{AtomicUsize, Condvar, Mutex, Ordering, fence, relax};
+use crate::sync::{AtomicUsize, Condvar, Mutex, Ordering, fence};
 
 /// A waiter registers, then checks its condition. A notifier makes the condition true, then checks for waiters. The
 /// two fences ensure that at least one sees the other.
@@ -21,18 +21,6 @@ impl Signal {
             drop(self.lock.lock());
             self.changed.notify_all();
         }
-    }
-
-    /// Polls for about as long as sleeping and waking would take. Returns whether `done` came true.
-    pub fn spin_until(&self, done: impl Fn() -> bool) -> bool {
-        let mut spins = 0;
-        while !done() {
-            if spins == 64 {
-                return false;
-            }
-            relax(&mut spins);
-        }
-        true
     }
 
     /// Sleeps until `done` or for `limit`. Returns whether `done` came true.

@@ -71,6 +71,11 @@ impl<'a> Task<'a> {
         }
     }
 
+    /// What the task runs.
+    pub fn codelet(&self) -> &'static Codelet {
+        self.codelet
+    }
+
     /// Runs the task on this kind of worker and no other.
     #[inline]
     pub fn on(mut self, target: Target) -> Self {

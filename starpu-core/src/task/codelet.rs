@@ -176,6 +176,12 @@ impl Codelet {
         std::ffi::CStr::from_bytes_until_nul(self.program?.ptx).ok()?.to_str().ok()
     }
 
+    /// How many parallel loops of this codelet, in this process, have failed their launch check, and so run with
+    /// their bounds checks or in order. The [`report`](Self::report) says what is checked.
+    pub fn fallbacks(&self) -> u64 {
+        self.program.map_or(0, |program| program.fallbacks.load(std::sync::atomic::Ordering::Relaxed))
+    }
+
     /// How the compiler classified each write in a parallel loop, and each check: one a line.
     pub fn report(&self) -> &'static str {
         self.program.map_or("", |program| program.report)

@@ -138,7 +138,7 @@ impl Graph {
         self.misses = self.misses.saturating_sub(1);
         let node = self.nodes.pop_front().expect("the front one is free");
         self.nodes.push_back(node);
-        if let Some(soon) = self.nodes.get(3) {
+        if let Some(soon) = self.nodes.get(6) {
             soon.prefetch();
         }
         node

@@ -139,14 +139,15 @@ impl NodePtr {
         unsafe { &*self.0.as_ref().header.get() }
     }
 
-    /// Asks for the node's cache lines ahead of their use.
+    /// Asks for the node's cache lines ahead of writing them.
     #[inline]
     pub fn prefetch(self) {
         #[cfg(target_arch = "x86_64")]
         for line in (0..size_of::<Node>()).step_by(64) {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             // SAFETY: a prefetch has no effect that a program can see.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.0.as_ptr().cast::<i8>().wrapping_add(line)) }
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) self.0.addr().get() + line, options(nostack, preserves_flags, readonly))
+            }
         }
     }
 

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Access;
 use super::graph::Graph;
@@ -14,8 +14,9 @@ use super::lease::is_granted;
 use super::node::{Action, Header, NodePtr, NodeRef, ReadyList, Work};
 use crate::data::coherence::Intent;
 use crate::data::root::Part;
+use crate::device::POLL_ON_A_SPARE_CORE;
 use crate::runtime::Shared;
-use crate::sync::Ordering;
+use crate::sync::{Ordering, relax};
 use crate::{Error, ErrorKind, Result};
 
 /// How often a waiter looks again for a deadlock, which a submission or a thread's exit can bring about.
@@ -143,9 +144,30 @@ impl Graph {
 impl Shared {
     /// Sleeps until `done`, which `progress` announces.
     pub(super) fn wait_until(&self, goal: Goal, done: impl Fn() -> bool) -> Result<()> {
-        if self.progress.spin_until(&done) {
+        if done() {
             return Ok(());
         }
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let result = if self.poll_until(&done) { Ok(()) } else { self.sleep_until(goal, &done) };
+        self.waiting.fetch_sub(1, Ordering::Relaxed);
+        result
+    }
+
+    /// Polls for about as long as sleeping and waking would take, or for longer while a GPU works on its own.
+    fn poll_until(&self, done: &impl Fn() -> bool) -> bool {
+        let (start, mut spins) = (Instant::now(), 0);
+        while !done() {
+            if spins >= 64
+                && !(self.devices.has_busy_gpu() && self.has_spare_core() && start.elapsed() < POLL_ON_A_SPARE_CORE)
+            {
+                return false;
+            }
+            relax(&mut spins);
+        }
+        true
+    }
+
+    fn sleep_until(&self, goal: Goal, done: &impl Fn() -> bool) -> Result<()> {
         let me = ThreadTag::current();
         self.graph.lock().waiters.push(Waiter { thread: me.clone(), goal });
         loop {
@@ -156,7 +178,7 @@ impl Shared {
                 return if finished { Ok(()) } else { Err(deadlock()) };
             }
             drop(graph);
-            self.progress.sleep_until(RECHECK, &done);
+            self.progress.sleep_until(RECHECK, done);
         }
     }
 

@@ -12,6 +12,11 @@ use crate::task::wait::InsideTask;
 
 /// How long an idle worker looks for work before it sleeps.
 const SEARCH: Duration = Duration::from_micros(100);
+/// Tasks shorter than this cost more to hand over one by one than to run.
+const BRIEF: Duration = Duration::from_nanos(700);
+/// After such tasks a worker waits this long before it looks for more, so that they come in batches and the
+/// submitter keeps its cache lines.
+const LINGER: Duration = Duration::from_micros(20);
 /// After this many tasks a worker looks at the common queue first, and tells a throttled submitter of its progress.
 const ROUND: u64 = 64;
 
@@ -34,8 +39,9 @@ pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
     let (queues, counters) = (&shared.queues, &shared.counters[index]);
     loops::enrol(queues, shared.config.cpus, || {
         let mut ready = ReadyList::new();
-        while let Some(first) = search(shared, index, local) {
-            let mut next = Some(first);
+        let mut lingers = false;
+        while let Some(first) = search(shared, index, local, lingers) {
+            let (mut next, start, before) = (Some(first), Instant::now(), counters.finished.load(Ordering::Relaxed));
             while let Some(mut task) = next.take() {
                 let (ran, result) = shared.run_task(&mut task);
                 if ran {
@@ -63,19 +69,23 @@ pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
                 }
                 next = next.or_else(|| queues.pop(index, local, fair));
             }
+            lingers = start.elapsed().as_nanos()
+                < BRIEF.as_nanos() * u128::from(counters.finished.load(Ordering::Relaxed) - before);
         }
     });
 }
 
 /// Helps with parallel loops, or sleeps, until there is a task. Gives `None` when the runtime stops.
-fn search(shared: &Shared, index: usize, local: &Local) -> Option<Ready> {
+fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Option<Ready> {
     let queues = &shared.queues;
     'idle: loop {
         queues.sleep.start_searching();
         shared.progress.notify();
         let mut since = Instant::now();
         loop {
-            if queues.has_work() {
+            lingers = lingers && since.elapsed() < LINGER && shared.waiting.load(Ordering::Relaxed) == 0;
+            if lingers {
+            } else if queues.has_work() {
                 if let Some(task) = queues.pop(index, local, false) {
                     queues.sleep.stop_searching(|| queues.has_work());
                     return Some(task);
