@@ -35,7 +35,7 @@ pub type Toolkit<'a> = &'a dyn Fn(&str, bool) -> Result<Images, String>;
 
 /// Generated items raise no lints in the user's crate.
 fn quiet() -> TokenStream {
-    quote!(#[allow(warnings, unused, nonstandard_style, overflowing_literals, arithmetic_overflow, unconditional_panic, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
+    quote!(#[allow(warnings, unused, unreachable_pub, nonstandard_style, overflowing_literals, arithmetic_overflow, unconditional_panic, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
 }
 
 fn report(error: Error) -> TokenStream {

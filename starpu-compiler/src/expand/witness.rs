@@ -27,6 +27,7 @@ pub fn witness(
     let checks = witness.rewrite(&mut item);
     match &mut *item {
         syn::Item::Fn(function) => {
+            function.vis = syn::Visibility::Inherited;
             function.attrs.retain(|attribute| attribute.path().is_ident("allow"));
             let generics: Vec<_> = function.sig.generics.type_params().map(|param| param.ident.to_string()).collect();
             let written = function
@@ -39,7 +40,7 @@ pub fn witness(
                 params.filter_map(|(written, ty)| Some(type_check(written, &describe(ty, &generics)?))).collect();
             function.block.stmts.insert(0, syn::Stmt::Expr(syn::Expr::Verbatim(params), None));
         }
-        syn::Item::Const(constant) => constant.attrs.clear(),
+        syn::Item::Const(constant) => (constant.attrs, constant.vis) = (Vec::new(), syn::Visibility::Inherited),
         _ => {}
     }
     let (quiet, names) = (quiet(), linked.found.iter().map(|(path, definition)| name_check(path, definition, library)));

@@ -68,7 +68,13 @@ impl<'s> Infer<'_, 's> {
             E::Binary(operation) => self.binary(operation),
             E::Assign(assign) => self.assign(assign),
             E::Cast(cast) => self.cast(cast),
-            E::Reference(reference) => self.expr(&reference.expr).map(|place| self.borrow(place)),
+            E::Reference(reference) => self.expr(&reference.expr).map(|place| {
+                let mut borrow = self.borrow(place);
+                if let Kind::Ref(_, may_write) = &mut *borrow.0 {
+                    *may_write = reference.mutability.is_some();
+                }
+                borrow
+            }),
             E::Field(field) => self.field(field),
             E::Index(index) => self.index(index),
             E::Tuple(tuple) => self.tuple(tuple, Self::expr),
@@ -101,7 +107,7 @@ impl<'s> Infer<'_, 's> {
 
     pub(super) fn borrow(&mut self, place: Expr) -> Expr {
         let (ty, loc) = (Ty::Var(place.1).reference(), place.2);
-        self.node(Kind::Ref(place), ty, loc)
+        self.node(Kind::Ref(place, true), ty, loc)
     }
 
     pub(super) fn literal(&mut self, literal: &syn::Lit) -> Result<Expr> {

@@ -196,7 +196,8 @@ pub enum Kind {
     Not(Expr),
     Binary(Binary, Expr, Expr),
     Cast(Expr),
-    Ref(Expr),
+    /// With `false`, nothing is written through it.
+    Ref(Expr, bool),
     Deref(Expr),
     Field(Expr, usize),
     Index(Expr, Expr),

@@ -78,7 +78,7 @@ const INTEGER: &[Entry] = &[
 const UNSIGNED: &[Entry] = &[
     ("wrapping_div div_euclid", BINARY, "a / b"),
     ("wrapping_rem rem_euclid", BINARY, "a % b"),
-    ("div_ceil", BINARY, "a / b + (a % b != 0) as T"),
+    ("div_ceil", BINARY, "{ let floor = a / b; if floor * b < a { floor + 1 } else { floor } }"),
     ("next_multiple_of", BINARY, "a.div_ceil(b) * b"),
     ("is_multiple_of", "(a: T, b: T) -> bool", "if b == 0 { a == 0 } else { a % b == 0 }"),
     ("is_power_of_two", TEST, "a.count_ones() == 1"),

@@ -60,7 +60,9 @@ impl<'l> Lower<'l> {
             H::Cast(operand) => {
                 self.scalar_value(operand).and_then(|operand| self.convert(operand, &self.ty(source.1)))
             }
-            H::Ref(place) => self.within(place, |this| this.locate_place(place, true)).map(Value::reference),
+            H::Ref(place, may_write) => {
+                self.within(place, |this| this.locate_place(place, *may_write)).map(Value::reference)
+            }
             H::Fields(fields, base) => self.aggregate(fields, base.as_ref()),
             H::OpenRange { start, end, inclusive } => self.open_range(start, end, *inclusive),
             H::Array(items) => self.values(items).map(Value::Elements),

@@ -4,7 +4,7 @@
 //! equations this derives either a contradiction, or that the two iterations' counters are equal.
 
 use super::poly::{PRIME, Poly, Sym};
-use super::solver::{Needs, Priming, Source, Value, merge};
+use super::solver::{Needs, Priming, Source, Value, demands, merge};
 use super::survey::Touch;
 use super::values::Values;
 
@@ -34,12 +34,15 @@ pub fn independent(
     }
     let scope = (std::mem::take(&mut values.solver.facts), std::mem::take(&mut values.solver.usual));
     let counters: Vec<_> = counters.iter().flat_map(Poly::symbols).collect();
-    let found = [false, true].into_iter().find_map(|hoist| {
+    let attempts = [(false, Source::Check), (true, Source::Structure), (true, Source::Check)];
+    let found = attempts.into_iter().find_map(|(hoist, last_resort)| {
+        values.solver.last_resort = last_resort;
         values.solver.priming = Priming { level: depth, equal: Vec::new() };
         Pair { values, first, second, counters: counters.clone(), equations: Vec::new(), needs: Vec::new(), hoist }
             .solve()
     });
     (values.solver.facts, values.solver.usual) = scope;
+    values.solver.last_resort = Source::Check;
     found
 }
 
@@ -148,7 +151,11 @@ impl Pair<'_, '_> {
             if let Some(fact) = unequal.find(|fact| !value.is_void() && (fact.poly == *value || fact.poly == -value)) {
                 return Some(fact.needs.clone());
             }
-            self.prove(&value.plus(-1)).or_else(|| self.prove(&(-value).plus(-1)))
+            let positive = self.prove(&value.plus(-1));
+            if positive.as_ref().is_some_and(|needs| demands(needs) == 0) {
+                return positive;
+            }
+            positive.into_iter().chain(self.prove(&(-value).plus(-1))).min_by_key(demands)
         })
     }
 
@@ -185,9 +192,18 @@ impl Pair<'_, '_> {
         for counter in self.counters.clone() {
             let gap = &Poly::symbol(counter) - &Poly::symbol(counter | PRIME);
             let both = [gap.clone(), -&gap].into_iter().try_fold(self.needs.clone(), |needs, gap| {
+                let facts = self.values.solver.facts.clone();
                 self.values.learn(gap.plus(-1).into(), Source::Structure);
+                // The solver removes the primed counter first, so what caps that must be passed down to the other.
+                let is_greater = gap.coefficient(counter | PRIME).as_constant() == Some(1);
+                let caps = facts
+                    .iter()
+                    .filter(|fact| fact.is_bound() && fact.poly.coefficient(counter | PRIME).as_constant() == Some(-1));
+                for cap in caps.filter(|_| is_greater) {
+                    self.values.learn(Value { poly: &cap.poly + &gap.plus(-1), needs: cap.needs.clone() }, cap.source);
+                }
                 let refuted = self.contradiction();
-                self.values.solver.facts.pop();
+                self.values.solver.facts = facts;
                 Some(merge(needs, &refuted?))
             });
             if let Some(needs) = both {

@@ -27,6 +27,16 @@ pub fn merge(mut needs: Needs, more: &Needs) -> Needs {
     needs
 }
 
+/// Whether a need does more than rule out overflow.
+fn is_of_note(need: &&Poly) -> bool {
+    need.constant_term() < i32::MAX.into()
+}
+
+/// How many of the needs an ordinary launch might miss.
+pub fn demands(needs: &Needs) -> usize {
+    needs.iter().filter(is_of_note).count()
+}
+
 /// `poly >= 0` or `poly != 0`, provided that `needs` hold.
 #[derive(Clone)]
 pub struct Fact {
@@ -34,7 +44,7 @@ pub struct Fact {
     pub needs: Needs,
     /// The innermost unknown, which the fact is used to bound. `None` if it says `!= 0`.
     top: Option<Sym>,
-    source: Source,
+    pub source: Source,
 }
 
 /// Where a fact comes from, which says how likely a launch is to meet a condition that is derived from it.
@@ -185,7 +195,7 @@ impl Solver {
             });
             Some(terms.collect::<Vec<_>>().join(" + ")).filter(|sum| !sum.is_empty()).unwrap_or("0".into())
         };
-        let of_note = needs.iter().filter(|need| need.constant_term() < i32::MAX.into());
+
         let words = |need: &Poly| match need.symbols().next().map(|sym| &self.symbol(sym).either[..]) {
             Some([first, second]) => {
                 let [first, second] = [first, second].map(|needs| self.describe(needs, name).join(" and "));
@@ -193,7 +203,7 @@ impl Solver {
             }
             _ => Some(format!("{} <= {}", side(need, -1), side(need, 1))),
         };
-        of_note.filter_map(words).collect()
+        needs.iter().filter(is_of_note).filter_map(words).collect()
     }
 
     /// Shows that `goal >= 0`: outright if it can, and otherwise, with `hoist`, under conditions.
@@ -205,7 +215,7 @@ impl Solver {
     }
 
     /// Whether the goal holds by the ranges of its unknowns alone.
-    fn is_plain(&self, goal: &Poly) -> bool {
+    pub fn is_plain(&self, goal: &Poly) -> bool {
         let least = goal.terms().iter().try_fold(0i128, |sum, &(monomial, scale)| {
             let (mut low, mut high) = (scale, scale);
             for (least, greatest) in monomial.factors().map(|sym| self.symbol(sym).range) {
@@ -276,7 +286,7 @@ impl Solver {
                 (None, _) => {}
             }
         }
-        by_branch.or_else(|| self.split_cases(goal, top, &cases, hoist)).or_else(|| {
+        by_branch.filter(|_| self.fuel > 0).or_else(|| self.split_cases(goal, top, &cases, hoist)).or_else(|| {
             let (sign, needs) = sign?;
             let end = Poly::constant(if sign > 0 { range.0 } else { range.1 });
             self.search(&goal.substitute(top, &end), hoist).map(|found| merge(found, &needs))
@@ -327,9 +337,11 @@ impl Solver {
     fn is_plausible(&mut self, goal: &Poly) -> bool {
         const HUGE: i128 = 1 << 30;
         let (constant, terms) = (goal.constant_term(), goal.varying_terms());
+        // A cap of 2 on a size is only better than nothing.
+        let tiny = if self.last_resort == Source::Check { 0 } else { 2 };
         if constant < -HUGE || terms.iter().any(|term| term.1 < -HUGE && constant < HUGE * HUGE) {
             return false;
-        } else if constant <= 0 && terms.iter().all(|term| term.1 < 0) && self.is_plain(&-goal) {
+        } else if constant <= tiny && terms.iter().all(|term| term.1 < 0) && self.is_plain(&(-goal).plus(tiny)) {
             return false;
         }
         let before = self.facts.len();

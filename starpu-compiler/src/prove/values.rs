@@ -218,18 +218,41 @@ impl<'t> Values<'t> {
     pub fn exact(&mut self, expr: &Expr) -> Value {
         let Residue { value, fits } = self.residue(expr);
         let meaning = Meaning::Wrapped(value.clone(), expr.ty);
+        // What is known at the launch can stand for itself, with no condition. But that would hide a stride.
+        let has_stride = self.depth > 0 && value.poly.terms().iter().any(|term| term.0.factors().count() > 1);
         if fits {
             return value;
-        } else if let Some(sym) = self.recall(&meaning, expr) {
+        } else if let Some(sym) = self.recall(&meaning, expr).filter(|_| !has_stride) {
             return Poly::symbol(sym).into();
         }
-        // What is known at the launch can stand for itself, with no condition.
-        let hoist = self.depth > 0 && !self.solver.is_known_at_launch(&value.poly);
+        let hoist = has_stride || self.depth > 0 && !self.solver.is_known_at_launch(&value.poly);
         let (least, greatest) = expr.ty.range();
         let below = self.solver.prove(&(-&value.poly).plus(greatest), hoist);
         match below.and_then(|below| Some(merge(below, &self.solver.prove(&value.poly.plus(-least), hoist)?))) {
             Some(needs) => Value { needs: merge(needs, &value.needs), poly: value.poly },
-            None => Poly::symbol(self.unknown_for(expr, value.needs.is_empty().then_some(meaning)).0).into(),
+            None => {
+                let (sym, is_new) = self.unknown_for(expr, value.needs.is_empty().then_some(meaning));
+                // Wrapping only lowers a number that is not negative.
+                if is_new && self.depth == 0 && self.solver.is_plain(&value.poly) {
+                    let fact = self.solver.fact(value.map(|whole| whole - &Poly::symbol(sym)), Source::Structure);
+                    self.solver.symbols[sym as usize].facts.extend(fact);
+                }
+                Poly::symbol(sym).into()
+            }
+        }
+    }
+
+    /// Learns `at / n < m` where `at < n * m`, for a product that the code has worked out.
+    fn bound_quotient(&mut self, quotient: &Value, dividend: &Value, divisor: &Value) {
+        let products = self.meanings.iter().rev().take(200).filter_map(|known| match &known.0 {
+            Meaning::Wrapped(product, _) => Some(product.poly.divide(&divisor.poly)).filter(|parts| parts.1.is_zero()),
+            _ => None,
+        });
+        for (factor, _) in products.take(4).collect::<Vec<_>>() {
+            let room = dividend.with(divisor, |at, n| (&(n * &factor) - at).plus(-1));
+            if self.solver.prove(&room.poly, false).is_some() {
+                self.learn(quotient.with(&room, |quotient, _| (&factor - quotient).plus(-1)), Source::Structure);
+            }
         }
     }
 
@@ -275,6 +298,7 @@ impl<'t> Values<'t> {
         let (mut facts, mut cases, mut identity) = (Vec::new(), Vec::new(), None);
         match (op, &natural, quotient) {
             (Op::Div | Op::Shr, Some(this), _) => {
+                self.bound_quotient(this, &a, &b);
                 let rest = minus(&a, &this.with(&b, |q, b| q * b));
                 facts = vec![less(&rest, &b), rest];
                 facts.extend((op == Op::Div).then(|| [this.clone(), minus(&a, this)]).into_iter().flatten());
@@ -316,8 +340,14 @@ impl<'t> Values<'t> {
         }
         // An unknown that the launch computes cannot lean on ones that only the loop knows.
         let own = |fact: &Value| self.solver.symbol(sym).origin.is_none() || self.solver.is_known_at_launch(&fact.poly);
-        let facts =
-            facts.into_iter().filter(own).filter_map(|fact| self.solver.fact(fact, Source::Structure)).collect();
+        // Either side of a `min` may be the tight one, as either of a branch and a range may.
+        let source = |k| if k == 0 && matches!(op, Op::Min | Op::Max) { Source::Branch } else { Source::Structure };
+        let facts = facts
+            .into_iter()
+            .filter(own)
+            .enumerate()
+            .filter_map(|(k, fact)| self.solver.fact(fact, source(k)))
+            .collect();
         let cases = cases
             .into_iter()
             .map(|(value, when)| (value, self.solver.fact(when, Source::Structure).into_iter().collect()))
