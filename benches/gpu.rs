@@ -110,7 +110,6 @@ impl Bench {
             "µs each",
             |time| time * 1e6 / 20_000.0,
             |this| {
-                let mut launch = launch;
                 [
                     this.as_tasks(|| (0..20_000).for_each(|_| this.submit(bump::task(&ours)))),
                     this.by_hand(|| (0..20_000).for_each(|_| launch())),
@@ -125,7 +124,7 @@ impl Bench {
                 let mut launch = launch;
                 [
                     (0..1000).map(|_| this.as_tasks(|| this.submit(bump::task(&ours)))).sum(),
-                    (0..1000).map(|_| this.by_hand(&mut launch)).sum(),
+                    (0..1000).map(|_| this.by_hand(launch)).sum(),
                 ]
             },
         );

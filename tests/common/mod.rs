@@ -16,7 +16,7 @@ pub static RT: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 /// Says that something was skipped, past the test harness's capture.
 pub fn skip(what: &str, why: impl std::fmt::Display) {
-    writeln!(std::io::stderr(), "SKIPPED {what}: {why}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED {what}: {why}\n").as_bytes()).unwrap();
 }
 
 static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {

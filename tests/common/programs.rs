@@ -133,7 +133,8 @@ pub fn check(rt: &Runtime, seed: u64, places: &[(Target, usize)]) {
             continue;
         }
         let (x, y, kind) = (&from.handle, &to.handle, rng.u8(..40));
-        let (task, direct): (_, fn(u32, MatrixRef<u32>, MatrixMut<u32>)) = match kind {
+        type Direct = fn(u32, MatrixRef<u32>, MatrixMut<u32>);
+        let (task, direct): (_, Direct) = match kind {
             0..2 => {
                 model.compare(to, seed);
                 continue;

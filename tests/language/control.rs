@@ -4,6 +4,7 @@ use starpu::prelude::*;
 
 use crate::common::*;
 
+#[allow(clippy::needless_late_init)]
 #[codelet(target = "cpu,cuda,opencl,fpga")]
 fn branches(x: &[i32], y: &mut [i32]) {
     const LIMIT: i32 = 3 * TEN;

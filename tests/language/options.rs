@@ -47,7 +47,7 @@ fn write_and_scratch_arguments_start_as_zeros() {
 #[codelet(fast_math)]
 fn loosely(x: &[f32], y: &mut [f32]) {
     for i in parallel(0..y.len()) {
-        y[i] = x[i] * x[i] + y[i];
+        y[i] += x[i] * x[i];
     }
 }
 

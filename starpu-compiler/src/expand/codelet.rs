@@ -92,6 +92,9 @@ pub fn codelet(arguments: &TokenStream, tokens: &TokenStream, toolkit: Toolkit<'
 fn stand_in(tokens: &TokenStream) -> TokenStream {
     let head = tokens.clone().into_iter().take_while(|token| !matches!(token, proc_macro2::TokenTree::Group(body) if body.delimiter() == proc_macro2::Delimiter::Brace));
     let Ok(function) = syn::parse2::<syn::ItemFn>(quote!(#(#head)* {})) else { return TokenStream::new() };
+    if function.sig.receiver().is_some() {
+        return TokenStream::new();
+    }
     let (name, visibility, quiet) = (&function.sig.ident, &function.vis, quiet());
     let (params, published) = (
         function.sig.inputs.iter().map(|_| quote!(_: impl ::core::marker::Sized)),

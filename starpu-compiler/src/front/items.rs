@@ -90,11 +90,11 @@ pub fn typed_params(signature: &syn::Signature) -> Result<Vec<&syn::PatType>> {
     if signature.asyncness.is_some() || signature.abi.is_some() || matches!(signature.safety, syn::Safety::Unsafe(_)) {
         return Err(Error::at(&signature.ident, "this must be a plain `fn`", "remove `async`, `unsafe` or `extern`"));
     }
-    let typed = |param| match param {
-        &syn::FnArg::Typed(ref param) => Ok(param),
+    let typed = signature.inputs.iter().map(|param| match param {
+        syn::FnArg::Typed(param) => Ok(param),
         receiver => Err(Error::at(receiver, "a method cannot be a codelet or `#[device]`", "make it a free function")),
-    };
-    signature.inputs.iter().map(typed).collect()
+    });
+    typed.collect()
 }
 
 impl<'s> Infer<'_, 's> {

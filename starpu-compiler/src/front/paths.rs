@@ -22,7 +22,7 @@ pub fn not_device(path: &syn::Path) -> Error {
             format!("add `#[device]` to its definition; for the one in `std`, write `std::mem::{name}`")
         }
         "min" | "max" => format!("add `#[device]` to its definition; for the one in `std`, write `a.{name}(b)`"),
-        _ => "add `#[device]` to its definition".to_owned(),
+        _ => "add `#[device]` to its definition; if this is a recursive call, use a loop".to_owned(),
     };
     Error::at(path, format_args!("`{name}` cannot be used in a codelet"), help)
 }

@@ -7,6 +7,8 @@ use fastrand::Rng;
 use crate::front::items::{Arena, Context};
 use crate::ir::*;
 
+type Touch = (Vec<i128>, bool, bool);
+
 /// Runs proved code, and panics on an access that is out of bounds or that races.
 struct Machine {
     /// `n`, `m` and `k`.
@@ -16,7 +18,7 @@ struct Machine {
     vars: HashMap<VarId, Expr>,
     /// While a loop runs in parallel: its iteration, and for each element who touched it, wrote it, and atomically.
     iteration: Option<Vec<i128>>,
-    touches: HashMap<(BufferId, i128), Vec<(Vec<i128>, bool, bool)>>,
+    touches: HashMap<(BufferId, i128), Vec<Touch>>,
     ran_in_parallel: bool,
 }
 

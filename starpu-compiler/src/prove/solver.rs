@@ -339,9 +339,8 @@ impl Solver {
         let (constant, terms) = (goal.constant_term(), goal.varying_terms());
         // A cap of 2 on a size is only better than nothing.
         let tiny = if self.last_resort == Source::Check { 0 } else { 2 };
-        if constant < -HUGE || terms.iter().any(|term| term.1 < -HUGE && constant < HUGE * HUGE) {
-            return false;
-        } else if constant <= tiny && terms.iter().all(|term| term.1 < 0) && self.is_plain(&(-goal).plus(tiny)) {
+        let needs_huge = constant < -HUGE || terms.iter().any(|term| term.1 < -HUGE && constant < HUGE * HUGE);
+        if needs_huge || constant <= tiny && terms.iter().all(|term| term.1 < 0) && self.is_plain(&(-goal).plus(tiny)) {
             return false;
         }
         let before = self.facts.len();

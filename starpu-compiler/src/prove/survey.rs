@@ -41,6 +41,9 @@ pub struct Findings {
     pub loops: HashMap<StmtId, LoopPlan>,
 }
 
+/// The counter and the count of each axis of a loop.
+type Axes = Vec<(Poly, Expr)>;
+
 struct Survey<'t> {
     values: Values<'t>,
     wanted: Vec<bool>,
@@ -49,7 +52,7 @@ struct Survey<'t> {
     loops: Vec<(Poly, Poly)>,
     touches: Vec<Touch>,
     /// The counters and counts of the `lanes` loop that each touch is in.
-    lanes: Vec<(std::ops::Range<usize>, Vec<(Poly, Expr)>)>,
+    lanes: Vec<(std::ops::Range<usize>, Axes)>,
     checks: HashMap<StmtId, Needs>,
     writes: HashMap<StmtId, Vec<Write>>,
     plans: HashMap<StmtId, LoopPlan>,

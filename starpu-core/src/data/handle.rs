@@ -36,8 +36,10 @@ impl Drop for Owner {
 pub struct Handle<'a, K: ?Sized> {
     pub(crate) owner: Arc<Owner>,
     pub(crate) parts: Parts,
-    kind: PhantomData<(&'a (), fn(&K) -> &K)>,
+    kind: PhantomData<(&'a (), Invariant<K>)>,
 }
+
+type Invariant<K> = fn(&K) -> &K;
 
 /// A handle that codelets see as `&[T]` or `&mut [T]`.
 pub type VectorHandle<'a, T> = Handle<'a, [T]>;

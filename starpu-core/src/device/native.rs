@@ -133,6 +133,7 @@ impl<'a, T: Send + Sync + 'static> DeviceData<'a, Csr<T>> {
     }
 
     /// The number of columns.
+    #[expect(clippy::misnamed_getters, reason = "the view's own `cols` is 1")]
     pub fn cols(&self) -> usize {
         self.views[1].tag
     }

@@ -120,12 +120,14 @@ impl Staged {
 
     /// Enqueues the end of each mapping.
     pub fn unmap(&mut self, device: &Device, stream: Stream, task: &Header) -> Result<()> {
-        self.mappings.drain(..).fold(Ok(()), |result, (block, k)| {
+        let mut result = Ok(());
+        for (block, k) in self.mappings.drain(..) {
             let (bytes, written) = (task.args[k].part.bytes(), task.args[k].access != Access::Read);
             add(if written { &device.counts.to_host } else { &device.counts.from_host }, bytes);
             // SAFETY: `fill` mapped it with this size.
-            result.and(unsafe { device.backend.unmap(stream, block, bytes, written) })
-        })
+            result = result.and(unsafe { device.backend.unmap(stream, block, bytes, written) });
+        }
+        result
     }
 }
 

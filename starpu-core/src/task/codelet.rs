@@ -119,6 +119,9 @@ impl Estimate {
     }
 }
 
+/// Runs a task, given its values and the views of its data.
+type CpuBody = unsafe fn(*mut u8, &[View]) -> Result<()>;
+
 /// A compiled codelet, from `name::codelet()`. A generic codelet has one for each type.
 ///
 /// The entry points take the packed by-value arguments, and a view for each of `params`. `cpu` takes the
@@ -129,7 +132,7 @@ pub struct Codelet {
     #[doc(hidden)]
     pub params: &'static [Param],
     #[doc(hidden)]
-    pub cpu: Option<unsafe fn(*mut u8, &[View]) -> Result<()>>,
+    pub cpu: Option<CpuBody>,
     /// Whether `cpu` is generated code alone, which cannot block.
     #[doc(hidden)]
     pub compiled: bool,

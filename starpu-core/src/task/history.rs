@@ -87,6 +87,7 @@ impl Cell {
 impl Graph {
     /// Takes no borrow of the graph, since recording an access adds nodes. Callers hold one history at a time.
     #[inline]
+    #[expect(clippy::mut_from_ref, reason = "`self` is the lock")]
     fn history<'p>(&mut self, part: &'p Part) -> &'p mut History {
         // SAFETY: `&mut self` is the lock of the part's runtime, since other runtimes' handles are refused.
         unsafe { &mut *part.root.history.0.get() }
