@@ -95,7 +95,7 @@ impl Bench {
         let (mut module, mut kernel, address) =
             (std::ptr::null_mut(), std::ptr::null_mut(), theirs.device_ptr(&self.stream).0);
         // SAFETY: the PTX is valid, and the kernel takes one pointer to 256 elements.
-        let launch = unsafe {
+        let mut launch = unsafe {
             sys::cuModuleLoadData(&mut module, BUMP.as_ptr().cast()).result().unwrap();
             sys::cuModuleGetFunction(&mut kernel, module, c"bump".as_ptr()).result().unwrap();
             let (stream, mut params) = (self.stream.cu_stream(), [(&raw const address).cast_mut().cast()]);
@@ -121,7 +121,6 @@ impl Bench {
             "µs",
             |time| time * 1e6 / 1000.0,
             |this| {
-                let mut launch = launch;
                 [
                     (0..1000).map(|_| this.as_tasks(|| this.submit(bump::task(&ours)))).sum(),
                     (0..1000).map(|_| this.by_hand(launch)).sum(),
