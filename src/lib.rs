@@ -30,3 +30,12 @@ pub const BUILD_NVRTC: Option<&str> = match env!("STARPU_NVRTC_LIBRARY") {
 pub use starpu_core::__private;
 #[doc(hidden)]
 pub use starpu_macros::link as __link;
+
+/// Runs the code in the manual as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/language.md")]
+    struct Language;
+    #[doc = include_str!("../docs/runtime.md")]
+    struct Runtime;
+}
