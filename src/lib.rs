@@ -4,8 +4,8 @@ pub use starpu_core::{
     Arguments, Axis, Builder, Codelet, Complex, Csr, CsrHandle, CsrRef, DeviceInfo, Error, ErrorKind, Handle, Isa,
     Kind, KindMut, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Outcome, Parallel, Plain, ReadGuard, Real,
     Register, Result, Runtime, Scalar, ScalarKind, Scope, Space, Stats, Target, Task, TaskId, Tiles, Variable,
-    VariableHandle, VectorHandle, WriteGuard, available_workers, for_each_chunk, groups, lanes, native, parallel,
-    parallel_unchecked,
+    VariableHandle, VectorHandle, WriteGuard, available_workers, for_each_chunk, groups, groups_unchecked, lanes,
+    native, parallel, parallel_unchecked,
 };
 pub use starpu_kernels as kernels;
 pub use starpu_macros::{codelet, device};
@@ -15,8 +15,8 @@ pub mod prelude {
     pub use crate::kernels::Op;
     pub use crate::{
         Complex, Csr, CsrHandle, CsrRef, Handle, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Real, Runtime,
-        Scalar, Target, Task, TaskId, VariableHandle, VectorHandle, codelet, device, groups, lanes, parallel,
-        parallel_unchecked,
+        Scalar, Target, Task, TaskId, VariableHandle, VectorHandle, codelet, device, groups, groups_unchecked, lanes,
+        parallel, parallel_unchecked,
     };
 }
 

@@ -22,6 +22,8 @@ pub const LANES: u64 = 1024;
 pub const MESSAGE_VALUES: usize = 6;
 /// Type parameters of a codelet.
 pub const GENERICS: usize = 2;
+/// Variants that `tune(..)` builds.
+pub const TUNINGS: usize = 32;
 /// Items from outside that one item names.
 pub const DEPENDENCIES: usize = 100;
 

@@ -21,6 +21,7 @@ pub struct Builder {
     counts: [Option<usize>; 4],
     memory_limits: [Option<usize>; 4],
     opencl_on_cpus: Option<bool>,
+    cublas: Option<bool>,
     home: Option<PathBuf>,
     max_pending_tasks: Option<usize>,
     max_dropped_bytes: Option<usize>,
@@ -35,12 +36,20 @@ pub(crate) struct Config {
     /// Bytes for data on each device, by target.
     pub memory_limits: [Option<usize>; 4],
     pub opencl_on_cpus: Option<bool>,
+    pub cublas: bool,
     /// Where caches live, if anywhere.
     pub home: Option<PathBuf>,
     pub max_pending_tasks: u64,
     pub max_dropped_bytes: usize,
     /// Folders of prebuilt FPGA images, each with its device-name pattern.
     pub images: Vec<(String, PathBuf)>,
+}
+
+impl Config {
+    /// What stored timings call the CPU workers.
+    pub fn cpu_name(&self) -> String {
+        format!("cpu {} x {:?}", self.cpus, Isa::current()).to_lowercase()
+    }
 }
 
 /// The variable that limits the number of workers of a kind.
@@ -71,6 +80,12 @@ impl Builder {
     /// tasks that nothing else can run, such as those placed with `.on(Target::OpenCl)`.
     pub fn opencl_on_cpus(mut self, allow: bool) -> Self {
         self.opencl_on_cpus = Some(allow);
+        self
+    }
+
+    /// Whether hand-written CUDA versions get cuBLAS, where it is installed (`STARPU_CUBLAS`). By default they do.
+    pub fn cublas(mut self, allow: bool) -> Self {
+        self.cublas = Some(allow);
         self
     }
 
@@ -130,6 +145,7 @@ impl Builder {
             counts: counts.map(|count| count.unwrap_or(usize::MAX)),
             memory_limits,
             opencl_on_cpus: self.opencl_on_cpus.or(flag("STARPU_OPENCL_ON_CPUS")?),
+            cublas: self.cublas.or(flag("STARPU_CUBLAS")?).unwrap_or(true),
             home: home.or_else(|| Some(user_cache()?.join("starpu"))),
             max_pending_tasks: self.max_pending_tasks.unwrap_or(1 << 15).max(1) as u64,
             max_dropped_bytes: self.max_dropped_bytes.unwrap_or(256 << 20),

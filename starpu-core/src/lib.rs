@@ -26,7 +26,10 @@ pub use data::{
 pub use device::cpu::{Isa, available_workers, for_each_chunk};
 pub use device::{DeviceInfo, native};
 pub use error::{Error, ErrorKind, Result};
-pub use lang::{Axis, Parallel, Plain, Real, Scalar, ScalarKind, Space, groups, lanes, parallel, parallel_unchecked};
+pub use lang::{
+    Axis, Parallel, Plain, Real, Scalar, ScalarKind, Space, groups, groups_unchecked, lanes, parallel,
+    parallel_unchecked,
+};
 pub use num_complex::Complex;
 pub use runtime::Runtime;
 pub use scope::Scope;
@@ -40,7 +43,7 @@ pub mod __private {
     pub use std::mem::MaybeUninit;
 
     pub use crate::device::cpu::{Nest, Row, atomic};
-    pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape};
+    pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;
     pub use crate::task::{
         Estimate, Max, Min, Mode, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative,

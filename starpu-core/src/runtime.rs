@@ -14,7 +14,7 @@ use crate::data::region::Rect;
 use crate::data::root::Root;
 use crate::data::{Registered, register};
 use crate::device::cpu::{Counters, run_worker};
-use crate::device::{DeviceInfo, Devices};
+use crate::device::{DeviceInfo, Devices, Tuner};
 use crate::sched::queues::Queues;
 use crate::sched::signal::Signal;
 use crate::task::commute::Exclusion;
@@ -56,6 +56,7 @@ pub(crate) struct Shared {
     pub exclusion: Mutex<Exclusion>,
     pub failures: Mutex<Failures>,
     pub devices: Devices,
+    pub tuner: Tuner,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -79,6 +80,7 @@ impl Runtime {
             id: RandomState::new().hash_one(()),
             stopped: AtomicBool::new(false),
             counters: locals.iter().map(|_| CachePadded::default()).collect(),
+            tuner: Tuner::new(config.cpu_name(), config.home.as_ref()),
             config,
             graph: CachePadded::default(),
             submitted: CachePadded::default(),

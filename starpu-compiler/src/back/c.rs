@@ -12,6 +12,11 @@ use crate::limits::MESSAGE_VALUES;
 use crate::plan::kernels::Built;
 use crate::plan::split::Kernel;
 
+/// The most copies of a statement that unrolling may make.
+const UNROLLED: i128 = 512;
+/// A larger array would not stay in registers anyway.
+const REGISTER_BYTES: u64 = 512;
+
 pub struct Printer<'t> {
     pub(super) tables: &'t Tables,
     pub(super) dialect: Dialect,
@@ -298,7 +303,22 @@ impl<'t> Printer<'t> {
             }
             Kind::Block(label, body) => return self.labelled(*label, body),
             Kind::Loop(body) => return self.repeat("for (;;) {".to_owned(), body, exit),
+            Kind::For(each)
+                if *each.start.node == Node::Op(Op::Thread(Thread::Lane), Vec::new())
+                    && self.group_size().zip(each.end.as_int()).is_some_and(|(size, lanes)| lanes <= size.into()) =>
+            {
+                // Each thread has one lane at most.
+                let (var, lane, lanes) = (self.var(each.var), self.expr(&each.start), self.expr(&each.end));
+                let is_all = each.end.as_int() == self.group_size().map(i128::from);
+                self.out.line(if is_all { "{".to_owned() } else { format!("if ({lane} < {lanes}) {{") });
+                self.out.line(format!("const usize {var} = {lane};"));
+                self.block(&each.body);
+                "}".to_owned()
+            }
             Kind::For(each) => {
+                if self.is_worth_unrolling(stmt) {
+                    self.out.line("#pragma unroll");
+                }
                 let (var, start, end) = (self.var(each.var), self.top(&each.start), self.expr(&each.end));
                 let step = each.step.as_ref().map_or(format!("{var}++"), |step| format!("{var} += {}", self.top(step)));
                 if self.dialect == Dialect::Fpga
@@ -316,6 +336,38 @@ impl<'t> Printer<'t> {
             _ => unreachable!("splitting leaves no other statement in a kernel"),
         };
         self.out.line(line);
+    }
+
+    /// The threads in each group of the kernel being printed, if it has groups.
+    pub(super) fn group_size(&self) -> Option<u64> {
+        self.kernel?.lanes.filter(|_| self.dialect != Dialect::Fpga)
+    }
+
+    /// A thread's own array stays in registers only if its indices are constants.
+    fn is_worth_unrolling(&self, stmt: &Stmt) -> bool {
+        fn copies(stmt: &Stmt) -> Option<i128> {
+            let inner = stmt.kind.blocks().flatten().try_fold(1, |most, inner| Some(copies(inner)?.max(most)))?;
+            match &stmt.kind {
+                Kind::For(each) => inner.checked_mul(each.end.as_int()? - each.start.as_int()?),
+                Kind::Loop(_) | Kind::Barrier => None,
+                _ => Some(inner),
+            }
+        }
+        let is_own = |buffer: BufferId| {
+            matches!(self.tables.buffers[buffer].space, Space::Local { .. })
+                && !self.is_shared(buffer)
+                && self.kernel_declares(buffer)
+                && {
+                    let (length, element) = self.extent(buffer);
+                    length * self.tables.measure(element).0 <= REGISTER_BYTES
+                }
+        };
+        copies(stmt).is_some_and(|copies| copies <= UNROLLED)
+            && stmt.contains(&|kind| {
+                let mut found = false;
+                kind.each_buffer(&mut |buffer, _| found |= is_own(buffer));
+                found
+            })
     }
 
     fn assign(&mut self, place: String, op: Option<Op>, value: &Expr) -> String {

@@ -196,6 +196,8 @@ impl Printer<'_> {
                 "return a < b ? (usize)b - (usize)a : 0;",
             )),
             Op::Opaque => a.to_owned(),
+            Op::Thread(Thread::Lanes) if let Some(size) = self.group_size() => self.literal(&Expr::index(size)),
+            Op::Thread(Thread::Lane) if self.group_size().is_some() => words.lane.to_owned(),
             Op::Thread(what @ (Thread::Lane | Thread::Lanes | Thread::Block)) if self.dialect != Dialect::Fpga => {
                 call(&self.helper(
                     format!("sp_{what:?}").to_lowercase(),

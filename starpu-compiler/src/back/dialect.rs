@@ -21,6 +21,8 @@ pub struct Words {
     pub constant: &'static str,
     pub restrict: &'static str,
     pub barrier: &'static str,
+    /// A thread's number in a work-group.
+    pub lane: &'static str,
     /// Ends a 64-bit literal.
     pub long: &'static str,
     /// Ends the name of a function on `f32`s.
@@ -45,6 +47,7 @@ const CUDA: Words = Words {
     constant: "static __device__ const",
     restrict: "__restrict__",
     barrier: "__syncthreads();",
+    lane: "(usize)threadIdx.x",
     long: "LL",
     single: "f",
     from_bits: ["__uint_as_float", "__longlong_as_double"],
@@ -67,6 +70,7 @@ const OPENCL: Words = Words {
     constant: "__constant",
     restrict: "restrict",
     barrier: "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    lane: "(usize)get_local_id(0)",
     long: "L",
     single: "",
     from_bits: ["as_float", "as_double"],

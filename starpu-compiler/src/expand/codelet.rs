@@ -9,7 +9,8 @@ use syn::ext::IdentExt;
 use super::link::{self, Linked};
 use super::options::{Mode, Options, TARGETS};
 use super::params::{self, Param};
-use super::table::Table;
+use super::table::{Table, Tuning};
+use super::tune::{self, Choice};
 use super::witness::witness;
 use super::{Toolkit, quiet, report};
 use crate::compile::{Variant, compile};
@@ -42,6 +43,7 @@ impl Codelet {
             }
         };
         let options = Options::parse(arguments.clone())?;
+        tune::apply(&function, &options.tunings[0])?;
         Ok(Self { params: params::parse(&function.sig, &options)?, function, options })
     }
 
@@ -85,7 +87,22 @@ pub fn codelet(arguments: &TokenStream, tokens: &TokenStream, toolkit: Toolkit<'
         signature.to_token_stream().to_string(),
     ));
     let published = link::publish(&signature.ident, visibility, Some((key, [(key, Rc::new(known_as))].into())));
-    [tokens.clone(), interface(&codelet), published, rest].into_iter().collect()
+    [direct(&codelet).unwrap_or(tokens.clone()), interface(&codelet), published, rest].into_iter().collect()
+}
+
+/// With the `direct` option: the function, with a call of the CPU's version for its body.
+fn direct(Codelet { function, options, params }: &Codelet) -> Option<TokenStream> {
+    let version = options.versions[0].as_ref().filter(|_| options.direct)?;
+    let syn::ItemFn { attrs, vis, sig: syn::Signature { ident, generics, .. }, .. } = function;
+    let (names, types): (Vec<_>, Vec<_>) = params.iter().map(|param| (&param.name, &param.ty)).unzip();
+    let bounds = &generics.where_clause;
+    Some(quote! {
+        #(#attrs)* #vis fn #ident #generics(#(#names: #types),*) #bounds {
+            if let ::core::result::Result::Err(error) = ::starpu::Outcome::into_result(#version(#(#names),*)) {
+                ::core::panic!("{error}");
+            }
+        }
+    })
 }
 
 /// Keeps `name::task(..)` from adding errors of its own, when the attribute itself is wrong.
@@ -147,26 +164,37 @@ fn interface(codelet: &Codelet) -> TokenStream {
 /// Compiles a codelet, once what it uses has been linked.
 pub fn finish(arguments: &TokenStream, tokens: &TokenStream, linked: &Linked, toolkit: Toolkit<'_>) -> TokenStream {
     let codelet = Codelet::parse(arguments, tokens).expect("it was parsed before");
-    let (item, table) = (Box::new(syn::Item::Fn(codelet.function.clone())), Table::new(&codelet));
-    let (survey, arena) = (Survey::of(&item), Arena::new());
-    let mut cx = Context::new(&arena);
-    linked.install(&mut cx, &codelet.function.sig.ident, tokens);
-    let syn::Item::Fn(source) = &*item else { unreachable!("made above") };
-    let compiled = survey.refuse_cfg().and_then(|()| cx.function(source)).and_then(|function| {
-        check_signature(&codelet, &function, &cx)?;
-        let variants = variants(&codelet, &function, &cx)?;
-        let callees =
-            variants[0].callees.iter().map(|key| callee(&codelet, *key, linked)).collect::<Result<Vec<_>>>()?;
-        Ok((table.compiled(&variants, &callees, toolkit)?, function))
+    let (table, survey) = (Table::new(&codelet), Survey::of(&syn::Item::Fn(codelet.function.clone())));
+    let compiled = survey.refuse_cfg().and_then(|()| {
+        let tunings = codelet.options.tunings.iter().map(|choice| tuning(&codelet, choice, tokens, linked));
+        let (witnesses, tunings): (TokenStream, Vec<_>) = tunings.collect::<Result<Vec<_>>>()?.into_iter().unzip();
+        Ok([witnesses, table.compiled(&tunings, toolkit)?])
     });
-    let Context { witness: observed, library, .. } = cx;
     match compiled {
-        Ok((table, function)) => {
-            [witness(item, observed, Some(&function.signature), linked, &library), table].into_iter().collect()
-        }
+        Ok(parts) => parts.into_iter().collect(),
         Err(_) if linked.is_broken || codelet.may_be_plain(&survey) => table.plain(),
         Err(error) => [report(error), table.plain()].into_iter().collect(),
     }
+}
+
+/// Compiles the function with one choice of its tuned constants, and gives its witness too.
+fn tuning<'l>(
+    codelet: &Codelet,
+    choice: &Choice,
+    tokens: &TokenStream,
+    linked: &'l Linked,
+) -> Result<(TokenStream, Tuning<'l>)> {
+    let (item, arena) = (Box::new(syn::Item::Fn(tune::apply(&codelet.function, choice)?)), Arena::new());
+    let mut cx = Context::new(&arena);
+    linked.install(&mut cx, &codelet.function.sig.ident, tokens);
+    let syn::Item::Fn(source) = &*item else { unreachable!("made above") };
+    let function = cx.function(source)?;
+    check_signature(codelet, &function, &cx)?;
+    let variants = variants(codelet, &function, &cx)?;
+    let callees = variants[0].callees.iter().map(|key| callee(codelet, *key, linked)).collect::<Result<_>>()?;
+    let Context { witness: observed, library, .. } = cx;
+    let witness = witness(item, observed, Some(&function.signature), linked, &library);
+    Ok((witness, Tuning { label: tune::label(choice), variants, callees }))
 }
 
 fn check_signature(codelet: &Codelet, function: &Function, cx: &Context<'_>) -> Result<()> {

@@ -10,6 +10,7 @@ mod link;
 pub mod options;
 mod params;
 mod table;
+mod tune;
 mod witness;
 
 use proc_macro2::TokenStream;

@@ -4,6 +4,7 @@ use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
 use syn::parse::Parser;
 
+use super::tune::{self, Choice};
 use crate::error::{Error, Result};
 use crate::ir::Op;
 
@@ -23,6 +24,10 @@ pub struct Options {
     pub modes: Vec<(syn::Ident, Mode)>,
     pub on_host: Vec<syn::Ident>,
     pub fast_math: bool,
+    /// Whether the direct call runs the CPU's hand-written version too.
+    pub direct: bool,
+    /// Without `tune`, there is one, which is empty.
+    pub tunings: Vec<Choice>,
     /// The hand-written version for each target.
     pub versions: [Option<syn::Path>; 4],
 }
@@ -33,8 +38,8 @@ fn refuse(tokens: &impl quote::ToTokens, problem: &str, help: &str) -> syn::Erro
 
 impl Options {
     pub fn parse(tokens: TokenStream) -> Result<Self> {
-        let mut options = Self { targets: [true, true, true, false], ..Self::default() };
-        syn::meta::parser(|option| options.read(&option)).parse2(tokens)?;
+        let mut options = Self { targets: [true, true, true, false], tunings: vec![Choice::new()], ..Self::default() };
+        syn::meta::parser(|option| options.read(&option)).parse2(tokens.clone())?;
         if let Some((path, target)) = options
             .versions
             .iter()
@@ -46,6 +51,9 @@ impl Options {
                 format_args!("this version is for `{}`, which `target` leaves out", TARGETS[target]),
                 "add it to `target`",
             ));
+        }
+        if options.direct && options.versions[0].is_none() {
+            return Err(Error::at(&tokens, "`direct` needs a hand-written CPU version", "add `cpu = path`"));
         }
         Ok(options)
     }
@@ -67,6 +75,14 @@ impl Options {
                 }
             }
             "fast_math" => self.fast_math = true,
+            "direct" => self.direct = true,
+            "tune" => {
+                let constants;
+                syn::parenthesized!(constants in option.input);
+                for constant in constants.parse_terminated(<syn::Expr as syn::parse::Parse>::parse, syn::Token![,])? {
+                    self.tunings = tune::extend(&self.tunings, &constant).map_err(|error| error.messages)?;
+                }
+            }
             name @ ("cpu" | "cuda" | "opencl") => {
                 self.versions[TARGETS.iter().position(|known| *known == name).expect("these are targets")] =
                     Some(option.value()?.parse()?);
@@ -75,7 +91,7 @@ impl Options {
                 option.parse_nested_meta(|argument| self.read_argument(name, &argument))?
             }
             _ => {
-                let help = "the options are `target`, `write`, `scratch`, `commute`, `reduce`, `on_host`, `fast_math`, `cpu`, `cuda` and `opencl`";
+                let help = "the options are `target`, `write`, `scratch`, `commute`, `reduce`, `on_host`, `tune`, `fast_math`, `cpu`, `cuda`, `opencl` and `direct`";
                 return Err(refuse(&option.path, "this is not an option of `#[codelet]`", help));
             }
         }

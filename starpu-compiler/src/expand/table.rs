@@ -25,6 +25,14 @@ pub fn choices(bounds: &[Bound]) -> Vec<Vec<Ty>> {
     })
 }
 
+/// A codelet, compiled with one choice of its tuned constants.
+pub struct Tuning<'l> {
+    pub label: String,
+    /// For each choice of types.
+    pub variants: Vec<Variant>,
+    pub callees: Vec<&'l syn::Path>,
+}
+
 pub struct Table<'c>(&'c Codelet);
 
 impl<'c> Table<'c> {
@@ -169,36 +177,52 @@ impl<'c> Table<'c> {
         self.implement(&self.entry_points(targets[0]), &quote!(const { &#own }), variants)
     }
 
-    pub fn compiled(&self, variants: &[Variant], callees: &[&syn::Path], toolkit: Toolkit<'_>) -> Result<TokenStream> {
+    pub fn compiled(&self, tunings: &[Tuning<'_>], toolkit: Toolkit<'_>) -> Result<TokenStream> {
         let Codelet { function, options, .. } = self.0;
         let (name, targets, quiet) = (function.sig.ident.unraw().to_string(), options.targets, quiet());
-        let (mut modules, mut table) = (TokenStream::new(), TokenStream::new());
-        for ((k, variant), turbofish) in
-            variants.iter().enumerate().zip(self.instances().expect("the type parameters were checked"))
-        {
-            let (module, code) = (format_ident!("variant{k}"), self.module(variant, toolkit)?);
-            modules.extend(quote!(pub mod #module { #code }));
-            let module = quote!(__starpu_code::#module);
-            let cpu = match (targets[0], &options.versions[0]) {
-                (false, _) => quote!(None),
-                (true, None) => quote!(Some(#module::cpu)),
-                (true, Some(_)) => quote!(Some(Self::__cpu #turbofish)),
-            };
-            let run = match self.has_device_versions() {
-                true => {
-                    quote!(|values, views, on| unsafe { if Self::__device #turbofish(values, views, on)? { ::core::result::Result::Ok(()) } else { #module::device(values, views, on) } })
-                }
-                false => quote!(#module::device),
-            };
-            let device = match options.has_devices() {
-                true => {
-                    quote!(Some(&::starpu::__private::DeviceCode { targets: [#(#targets),*], run: #run, needs: #module::NEEDS, always_ends: #module::ALWAYS_ENDS }))
-                }
-                false => quote!(None),
-            };
-            table.extend(quote!(::starpu::Codelet { name: #name, params: Self::__params #turbofish(), cpu: ::core::option::Option::#cpu,
-                compiled: #module::COMPILED, estimate: ::core::option::Option::Some(#module::estimate),
-                device: ::core::option::Option::#device, program: ::core::option::Option::Some(&#module::PROGRAM) },));
+        let (mut modules, mut links, mut table) = (TokenStream::new(), TokenStream::new(), TokenStream::new());
+        for (t, Tuning { variants, callees, .. }) in tunings.iter().enumerate() {
+            let (outer, inner) =
+                (format_ident!("__starpu_code{t}"), (0..variants.len()).map(|k| format_ident!("variant{k}")));
+            let code = variants.iter().map(|variant| self.module(variant, toolkit)).collect::<Result<Vec<_>>>()?;
+            modules.extend(quote!(mod #outer { pub enum Link {} #(pub mod #inner { #code })* }));
+            links.extend((!callees.is_empty()).then(|| quote!(impl #outer::Link { pub const CALLEES: &'static [&'static [::starpu::Codelet]] = &[#(#callees::__VARIANTS),*]; })));
+        }
+        let some = |is_some: bool, value: TokenStream| match is_some {
+            true => quote!(::core::option::Option::Some(#value)),
+            false => quote!(::core::option::Option::None),
+        };
+        let device_code = |run: TokenStream, needs: &TokenStream, ends: &[TokenStream]| quote!(::starpu::__private::DeviceCode { targets: [#(#targets),*], run: #run, needs: #needs::NEEDS, always_ends: #(#ends::ALWAYS_ENDS)&&* });
+        for (k, turbofish) in self.instances().expect("the type parameters were checked").iter().enumerate() {
+            let all: Vec<TokenStream> =
+                (0..tunings.len()).map(|t| format!("__starpu_code{t}::variant{k}").parse().expect("a path")).collect();
+            let first = &all[0];
+            let [mut estimate, mut cpu, mut run, mut compiled] =
+                [quote!(estimate), quote!(cpu), quote!(device), quote!(COMPILED)].map(|item| quote!(#first::#item));
+            if tunings.len() > 1 {
+                let (list, tuned) = (format_ident!("__STARPU_TUNINGS{k}"), quote!(::starpu::__private::Tuning));
+                let each = all.iter().zip(tunings).map(|(module, Tuning { label, .. })| {
+                    let cpu = some(targets[0] && options.versions[0].is_none(), quote!(#module::cpu));
+                    let device = device_code(quote!(#module::device), module, std::slice::from_ref(module));
+                    let device = some(options.has_devices(), device);
+                    quote!(#tuned { label: #label, program: &#module::PROGRAM, estimate: #module::estimate, cpu: #cpu, device: #device })
+                });
+                modules.extend(quote!(static #list: &[#tuned] = &[#(#each),*];));
+                estimate = quote!(|values, views| unsafe { #tuned::estimate_all(#list, values, views) });
+                cpu = quote!(|values, views| unsafe { #tuned::run_on_cpu(#list, values, views) });
+                run = quote!((|values, views, on: &mut ::starpu::__private::Launcher<'_>| unsafe { on.tuned(#list, values, views) }));
+                compiled = quote!(false);
+            }
+            if options.versions[0].is_some() {
+                cpu = quote!(Self::__cpu #turbofish);
+            }
+            if self.has_device_versions() {
+                run = quote!(|values, views, on| unsafe { if Self::__device #turbofish(values, views, on)? { ::core::result::Result::Ok(()) } else { #run(values, views, on) } });
+            }
+            let device = device_code(run, first, &all);
+            let (cpu, device) = (some(targets[0], cpu), some(options.has_devices(), quote!(&#device)));
+            table.extend(quote!(::starpu::Codelet { name: #name, params: Self::__params #turbofish(), cpu: #cpu, compiled: #compiled,
+                estimate: ::core::option::Option::Some(#estimate), device: #device, program: ::core::option::Option::Some(&#first::PROGRAM) },));
         }
         let bounds = generics(&function.sig.generics)?;
         let index = function.sig.generics.type_params().zip(bounds).fold(
@@ -213,8 +237,7 @@ impl<'c> Table<'c> {
             &quote!(&Self::__VARIANTS[#index]),
             Some(table),
         );
-        let link = (!callees.is_empty()).then(|| quote!(impl __starpu_code::Link { pub const CALLEES: &'static [&'static [::starpu::Codelet]] = &[#(#callees::__VARIANTS),*]; }));
-        Ok(quote!(#quiet const _: () = { mod __starpu_code { pub enum Link {} #modules } #link #implementation };))
+        Ok(quote!(#quiet const _: () = { #modules #links #implementation };))
     }
 
     /// The generated code of one variant.
@@ -250,6 +273,9 @@ impl<'c> Table<'c> {
         } else {
             Images::default()
         };
+        // Moving a codelet within its file changes nothing that it does.
+        let lines = sources.iter().flat_map(|source| source.lines()).filter(|line| !line.starts_with("#line"));
+        let fingerprint = crate::front::items::hash(lines.collect::<Vec<_>>());
         let c_string = |text: &str| Literal::c_string(&std::ffi::CString::new(text).expect("a name has no NUL"));
         let kernels = kernels
             .iter()
@@ -260,7 +286,7 @@ impl<'c> Table<'c> {
         Ok(quote! {
             #code
             static SITES: [&str; #count] = [#(#sites),*];
-            pub static PROGRAM: Program = Program { name: #name, sources: [#(#sources),*], ptx: #ptx, cubin: #cubin, kernels: &[#(#kernels),*],
+            pub static PROGRAM: Program = Program { name: #name, fingerprint: #fingerprint, sources: [#(#sources),*], ptx: #ptx, cubin: #cubin, kernels: &[#(#kernels),*],
                 stamp: #stamp, sites: &SITES, fast_math: #fast_math, report: #report, fallbacks: ::core::sync::atomic::AtomicU64::new(0) };
         })
     }

@@ -179,6 +179,8 @@ pub enum Parallelism {
     Loop,
     Unchecked,
     Groups,
+    /// Lowering makes it `Groups` that are trusted.
+    UncheckedGroups,
     Lanes,
 }
 

@@ -79,10 +79,16 @@ pub(super) fn is_std(path: &syn::Path) -> bool {
 
 pub(super) fn parallelism(name: &str) -> Option<super::hir::Parallelism> {
     use super::hir::Parallelism::*;
-    [("parallel", Loop), ("parallel_unchecked", Unchecked), ("groups", Groups), ("lanes", Lanes)]
-        .into_iter()
-        .find(|kind| kind.0 == name)
-        .map(|kind| kind.1)
+    [
+        ("parallel", Loop),
+        ("parallel_unchecked", Unchecked),
+        ("groups", Groups),
+        ("groups_unchecked", UncheckedGroups),
+        ("lanes", Lanes),
+    ]
+    .into_iter()
+    .find(|kind| kind.0 == name)
+    .map(|kind| kind.1)
 }
 
 /// Whether a pattern's lone name is a constant, as a capital letter says.

@@ -185,6 +185,8 @@ pub struct Parallel {
     pub kind: Parallelism,
     /// Whether it was written as a `fill` or a copy, and not as a loop.
     pub implicit: bool,
+    /// Whether its iterations are known not to race, with no proof.
+    pub trusted: bool,
     /// Each counts from 0 up to its count. The first is innermost.
     pub axes: Vec<(VarId, Expr)>,
     pub body: Block,

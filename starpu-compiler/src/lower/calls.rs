@@ -291,7 +291,7 @@ impl<'l> Lower<'l> {
                 ),
                 Value::Csr(csr) => {
                     let parts = [
-                        (&csr.row_ptr, &one, &zero),
+                        (&csr.row_ptr, &one, &csr.memo),
                         (&csr.columns, &zero, &csr.cols),
                         (&csr.values, &zero, &csr.first_entry),
                     ];

@@ -236,6 +236,8 @@ impl<'l> Lower<'l> {
         let axes: Vec<_> =
             counts.into_iter().map(|count| (self.tables.var("", Prim::Usize, false), self.atom(count))).collect();
         let counters: Vec<_> = axes.iter().map(|axis| self.tables.read(axis.0)).collect();
+        let trusted = implicit || matches!(kind, Parallelism::Unchecked | Parallelism::UncheckedGroups);
+        let kind = if kind == Parallelism::UncheckedGroups { Parallelism::Groups } else { kind };
         self.loops.push(kind);
         let body = self.apart(|this| body(this, &counters));
         self.loops.pop();
@@ -243,6 +245,7 @@ impl<'l> Lower<'l> {
         self.emit(Kind::Parallel(Box::new(Parallel {
             kind,
             implicit,
+            trusted,
             axes,
             body: body?.0,
             reductions,
@@ -261,7 +264,7 @@ impl<'l> Lower<'l> {
     ) -> Flow<()> {
         use Parallelism::*;
         let is_nested = match (self.loops.last(), kind) {
-            (None, Loop | Unchecked | Groups) | (Some(Groups), Lanes) => false,
+            (None, Loop | Unchecked | Groups | UncheckedGroups) | (Some(Groups), Lanes) => false,
             (None, Lanes) if self.is_alone => false,
             (Some(Loop | Unchecked | Lanes), Loop | Unchecked) => true,
             (_, Lanes) => {
@@ -270,13 +273,13 @@ impl<'l> Lower<'l> {
                     "use `parallel`, or put `for g in groups(..)` round it",
                 ));
             }
-            (_, Groups) => {
+            (_, Groups | UncheckedGroups) => {
                 return Err(self.refuse(
                     "a `groups` loop cannot be inside another parallel loop",
                     "give the outer loop more ranges",
                 ));
             }
-            (Some(Groups), _) => {
+            (Some(Groups | UncheckedGroups), _) => {
                 return Err(
                     self.refuse("the parallel loops inside a `groups` loop are `lanes` loops", "write `lanes` here")
                 );

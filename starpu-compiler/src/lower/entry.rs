@@ -164,7 +164,8 @@ impl<'l> Lower<'l> {
                 let first_entry = self.input(format!("{name}_first"), Prim::Usize, Input::Shape(view + 2, "tag"));
                 (columns.length, self.tables.buffers[columns.first.buffer].limit) =
                     (values.length.clone(), Some(cols.clone()));
-                Value::Csr(Box::new(Csr { row_ptr, columns, values, cols, first_entry }))
+                let memo = self.input(format!("{name}_memo"), Prim::Usize, Input::Shape(view, "tag"));
+                Value::Csr(Box::new(Csr { row_ptr, columns, values, cols, first_entry, memo }))
             }
             // Only a `#[device]` function, which is lowered alone to check it, takes a tuple.
             Ty::Tuple(items) => Value::Fields(

@@ -62,6 +62,8 @@ pub(super) struct Csr {
     pub values: Slice,
     pub cols: Expr,
     pub first_entry: Expr,
+    /// What the runtime needs passed on to a callee.
+    pub memo: Expr,
 }
 
 /// A part of a value that can vary at run time, or a mark of its shape.
@@ -152,9 +154,9 @@ impl<'l> Value<'l> {
                 [rows, cols].into_iter().for_each(|size| visit(Leaf::Expr(size)));
             }
             Self::Csr(csr) => {
-                let Csr { row_ptr, columns, values, cols, first_entry } = &mut **csr;
+                let Csr { row_ptr, columns, values, cols, first_entry, memo } = &mut **csr;
                 [row_ptr, columns, values].into_iter().for_each(|slice| slice.leaves(visit));
-                [cols, first_entry].into_iter().for_each(|size| visit(Leaf::Expr(size)));
+                [cols, first_entry, memo].into_iter().for_each(|size| visit(Leaf::Expr(size)));
             }
             Self::OpenRange { .. } | Self::Iter(_) | Self::Closure(..) => visit(Leaf::Static),
         }

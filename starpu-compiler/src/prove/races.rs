@@ -5,7 +5,7 @@
 
 use super::poly::{PRIME, Poly, Sym};
 use super::solver::{Needs, Priming, Source, Value, demands, merge};
-use super::survey::Touch;
+use super::survey::{Branch, Touch};
 use super::values::Values;
 
 /// A parallel loop of more iterations than this is ordinary, so a proof that needs a shorter one is no use.
@@ -29,7 +29,9 @@ pub fn independent(
     second: &Touch,
     (depth, counters): (u8, &[Poly]),
 ) -> Option<Needs> {
-    if !first.access.is_same_field(&second.access) {
+    // Every iteration takes the same side of a condition that none of them changes.
+    let is_opposed = |&(id, side, level): &Branch| level < depth && second.branches.contains(&(id, !side, level));
+    if !first.access.is_same_field(&second.access) || first.branches.iter().any(is_opposed) {
         return Some(Vec::new());
     }
     let scope = (std::mem::take(&mut values.solver.facts), std::mem::take(&mut values.solver.usual));

@@ -21,9 +21,13 @@ pub struct Touch {
     pub facts: Vec<Rc<Fact>>,
     /// The variable and the start of each loop round it.
     pub loops: Vec<(Poly, Poly)>,
+    pub branches: Vec<Branch>,
     /// The access as it can be computed outside each parallel loop round it, outermost first.
     pub outside: Vec<Option<Access>>,
 }
+
+/// One side of an `if`: the statement, the side, and the parallel loops that its condition varies with.
+pub type Branch = (StmtId, bool, u8);
 
 #[derive(Default)]
 pub struct LoopPlan {
@@ -50,6 +54,7 @@ struct Survey<'t> {
     /// The parallel loops round each array's declaration.
     declared_at: HashMap<BufferId, u8>,
     loops: Vec<(Poly, Poly)>,
+    branches: Vec<Branch>,
     touches: Vec<Touch>,
     /// The counters and counts of the `lanes` loop that each touch is in.
     lanes: Vec<(std::ops::Range<usize>, Axes)>,
@@ -65,6 +70,7 @@ pub fn run(tables: &Tables, body: &Block) -> Result<Findings> {
         wanted: wanted(tables, body),
         declared_at,
         loops,
+        branches: Vec::new(),
         touches,
         lanes,
         checks,
@@ -146,8 +152,8 @@ impl Survey<'_> {
         if repeats {
             self.values.contents.clone_from(&contents);
         }
-        let Self { values: Values { solver, meanings, .. }, loops, .. } = self;
-        let before = (solver.facts.len(), solver.usual.clone(), meanings.len(), loops.len());
+        let Self { values: Values { solver, meanings, .. }, loops, branches, .. } = self;
+        let before = (solver.facts.len(), solver.usual.clone(), meanings.len(), loops.len(), branches.len());
         work(self)?;
         self.values.solver.facts.truncate(before.0);
         (self.values.solver.usual, self.values.contents) = (before.1, contents);
@@ -155,6 +161,7 @@ impl Survey<'_> {
             self.values.meanings.truncate(before.2);
         }
         self.loops.truncate(before.3);
+        self.branches.truncate(before.4);
         Ok(())
     }
 
@@ -190,11 +197,13 @@ impl Survey<'_> {
                 {
                     self.scope(branch, false, |this| {
                         this.values.assume(condition, truth, Source::Branch);
+                        this.branches.push((stmt.id, truth, this.values.level(condition)));
                         this.block(branch)
                     })?;
                 }
                 if diverges(then) != diverges(otherwise) {
                     self.values.assume(condition, diverges(otherwise), Source::Branch);
+                    self.branches.push((stmt.id, diverges(otherwise), self.values.level(condition)));
                 }
             }
             Kind::Block(_, body) => self.scope(body, false, |this| this.block(body))?,
@@ -250,6 +259,7 @@ impl Survey<'_> {
             coordinates,
             facts,
             loops,
+            branches: self.branches.clone(),
             outside,
         });
     }
@@ -281,9 +291,9 @@ impl Survey<'_> {
 
         let is_shared =
             |touch: &&Touch| self.declared_at.get(&touch.access.buffer).is_none_or(|&declared| declared < depth);
-        let shared: Vec<_> = self.touches[first..].iter().filter(is_shared).collect();
-        let trusted = each.implicit || each.kind == Parallelism::Unchecked;
-        for (write, verdict) in writes::classify(&mut self.values, &shared, (depth, &counters), trusted)? {
+        let is_alone = each.axes.iter().all(|axis| axis.1.is(1));
+        let shared: Vec<_> = self.touches[first..].iter().filter(is_shared).filter(|_| !is_alone).collect();
+        for (write, verdict) in writes::classify(&mut self.values, &shared, (depth, &counters), each.trusted)? {
             self.writes.entry(write).or_default().push(verdict);
         }
         let mut plan = LoopPlan { order: contiguous_order(&shared, &counters), per_lane: Vec::new() };

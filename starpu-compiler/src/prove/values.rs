@@ -62,7 +62,8 @@ impl<'t> Values<'t> {
         }
     }
 
-    fn level(&self, expr: &Expr) -> u8 {
+    /// The parallel loops that a value varies with.
+    pub fn level(&self, expr: &Expr) -> u8 {
         let mut level = 0;
         expr.each(&mut |expr| match &*expr.node {
             Node::Var(var) => level = level.max(self.bindings[*var].level),

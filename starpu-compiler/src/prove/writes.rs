@@ -73,6 +73,7 @@ impl Touch {
             && self.access.is_same_field(&earlier.access)
             && self.coordinates == earlier.coordinates
             && same_facts
+            && self.branches.starts_with(&earlier.branches)
             && self.write.is_some() == earlier.write.is_some()
             && self.accumulation() == earlier.accumulation()
     }

@@ -255,6 +255,7 @@ impl Root {
     }
 
     pub fn discard(&self, rect: &Rect) {
+        self.clear_memos();
         self.set_managed();
         self.assign(rect, Cell { zero: true, ..Cell::default() });
     }
@@ -383,6 +384,7 @@ impl Root {
 
     /// Drops every device copy, with no write-back, and unpins. Nothing may use the root's contents again.
     pub fn forget(&self) {
+        self.clear_memos();
         if !self.is_managed() {
             return;
         }

@@ -1,7 +1,10 @@
 //! Sparse matrices in compressed sparse row form.
 
+use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::memo::Memos;
 use crate::{Error, Result};
 
 /// A sparse matrix in compressed sparse row form. Its structure is checked once and never changes, which lets
@@ -29,6 +32,7 @@ pub struct CsrRef<'a, T> {
     pub(crate) row_ptr: &'a [u32],
     pub(crate) columns: &'a [u32],
     pub(crate) values: &'a [T],
+    pub(crate) memos: Option<&'a Memos>,
 }
 
 impl<T> Csr<T> {
@@ -74,7 +78,7 @@ impl<T> Csr<T> {
 
     /// The matrix as a codelet reads it.
     pub fn view(&self) -> CsrRef<'_, T> {
-        CsrRef { cols: self.cols, row_ptr: &self.row_ptr, columns: &self.columns, values: &self.values }
+        CsrRef { cols: self.cols, row_ptr: &self.row_ptr, columns: &self.columns, values: &self.values, memos: None }
     }
 
     /// Gives up `row_ptr`, `columns` and `values`.
@@ -110,7 +114,7 @@ impl<'a, T> CsrRef<'a, T> {
     /// Views borrowed arrays, checked as [`Csr::new`] checks them.
     pub fn new(rows: usize, cols: usize, row_ptr: &'a [u32], columns: &'a [u32], values: &'a [T]) -> Result<Self> {
         validate(0, rows, cols, row_ptr, columns, values.len())?;
-        Ok(Self { cols, row_ptr, columns, values })
+        Ok(Self { cols, row_ptr, columns, values, memos: None })
     }
 
     /// The number of rows.
@@ -143,6 +147,12 @@ impl<'a, T> CsrRef<'a, T> {
     #[inline]
     pub fn values(&self) -> &'a [T] {
         self.values
+    }
+
+    /// What a hand-written version keeps with these rows of a registered matrix, such as a faster form of them. It
+    /// starts as the default, and is dropped when the values are written. Other matrices keep nothing.
+    pub fn memo<M: Any + Default + Send + Sync>(&self) -> Option<Arc<M>> {
+        Some(self.memos?.get((self.row_ptr.as_ptr().addr(), self.rows()), self.values.len()))
     }
 
     /// The same view.

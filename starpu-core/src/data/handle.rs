@@ -290,7 +290,7 @@ impl<T: Send + Sync + 'static> CsrHandle<'_, T> {
         let row_ptr = unsafe { <[u32]>::shared(&mut &[self.parts[0].view()][..]) };
         let (first, end) = (row_ptr[rows.start] as usize, row_ptr[rows.end] as usize);
         let part = |k: usize, row, rows, tag| Part::new(&self.parts[k].root, Rect { row, col: 0, rows, cols: 1 }, tag);
-        let pointers = part(0, self.offset() + rows.start, rows.len() + 1, 0);
+        let pointers = part(0, self.offset() + rows.start, rows.len() + 1, self.parts[0].tag);
         let parts = [pointers, part(1, first, end - first, self.cols()), part(2, first, end - first, first)];
         self.with_parts(parts.into_iter().collect())
     }

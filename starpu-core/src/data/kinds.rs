@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::slice;
 
+use super::memo::Memos;
 use crate::task::View;
 use crate::{Csr, CsrRef, Matrix, MatrixMut, MatrixRef};
 
@@ -88,8 +89,8 @@ dense_kind!(
     MatrixMut<'v, T> = MatrixMut::from_raw(v.data(), v.rows, v.cols, v.ld)
 );
 
-/// A CSR is three vectors, so that dependencies and devices know only dense rectangles. The tag of `columns` is the
-/// number of columns, and that of `values` is the first row pointer.
+/// A CSR is three vectors, so that dependencies and devices know only dense rectangles. The tag of `row_ptr` is the
+/// address of the values' memos, that of `columns` is the number of columns, and that of `values` is the first row pointer.
 impl<T: Send + Sync + 'static> Kind for Csr<T> {
     type Element = T;
     type Ref<'v> = CsrRef<'v, T>;
@@ -97,11 +98,12 @@ impl<T: Send + Sync + 'static> Kind for Csr<T> {
 
     #[inline]
     unsafe fn shared<'v>(views: &mut &[View]) -> CsrRef<'v, T> {
-        let cols = views[1].tag;
+        let (memos, cols) = (std::ptr::with_exposed_provenance::<Memos>(views[0].tag), views[1].tag);
         // SAFETY: the caller's contract.
         unsafe {
             CsrRef {
                 cols,
+                memos: memos.as_ref(),
                 row_ptr: <[u32]>::shared(views),
                 columns: <[u32]>::shared(views),
                 values: <[T]>::shared(views),

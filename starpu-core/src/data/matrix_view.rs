@@ -205,6 +205,22 @@ impl<'a, T> MatrixMut<'a, T> {
         MatrixMut { shape: self.shape.sub(rows, cols), borrow: PhantomData }
     }
 
+    /// The rows before `row`, and the rest. Codelets cannot use it.
+    #[inline]
+    #[track_caller]
+    pub fn split_at_row(self, row: usize) -> (Self, Self) {
+        let block = |rows| Self { shape: self.shape.sub(rows, 0..self.cols()), borrow: PhantomData };
+        (block(0..row), block(row..self.rows()))
+    }
+
+    /// The columns before `col`, and the rest. Codelets cannot use it.
+    #[inline]
+    #[track_caller]
+    pub fn split_at_col(self, col: usize) -> (Self, Self) {
+        let block = |cols| Self { shape: self.shape.sub(0..self.rows(), cols), borrow: PhantomData };
+        (block(0..col), block(col..self.cols()))
+    }
+
     #[inline]
     #[track_caller]
     pub(crate) fn at_mut(self, at: (usize, usize)) -> &'a mut T {

@@ -7,6 +7,7 @@ mod handle;
 mod kinds;
 mod matrix;
 mod matrix_view;
+mod memo;
 pub(crate) mod region;
 mod register;
 pub(crate) mod root;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::handle::Parts;
+use super::memo::Memos;
 use super::region::Rect;
 use super::root::{Part, Root};
 use crate::runtime::Shared;
@@ -31,7 +32,10 @@ impl<K: ?Sized> Registered<K> {
     }
 
     fn sparse(cols: usize, roots: [Arc<Root>; 3]) -> Self {
-        let parts = roots.iter().zip([0, cols, 0]).map(|(root, tag)| Part::new(root, root.whole, tag));
+        let memos =
+            std::ptr::from_ref::<Memos>(roots[2].memos.get_or_init(|| Box::new(Memos::new(roots[2].whole.rows))));
+        let parts =
+            roots.iter().zip([memos.expose_provenance(), cols, 0]).map(|(root, tag)| Part::new(root, root.whole, tag));
         Self(parts.collect(), std::marker::PhantomData)
     }
 }

@@ -3,12 +3,13 @@
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use super::coherence::Coherence;
+use super::memo::Memos;
 use super::region::{Rect, RegionMap};
 use crate::task::View;
 use crate::task::history::SharedHistory;
@@ -31,6 +32,8 @@ pub(crate) struct Root {
     storage: Mutex<Option<Storage>>,
     poison: Mutex<Option<Box<RegionMap<Option<Error>>>>>,
     pub coherence: Coherence,
+    /// Set in the values of a CSR.
+    pub memos: OnceLock<Box<Memos>>,
 }
 
 /// Host memory that a root owns: the parts of a `Vec`.
@@ -70,6 +73,7 @@ impl Root {
             align: element.align(),
             storage: Mutex::new(storage),
             poison: Mutex::new(None),
+            memos: OnceLock::new(),
             coherence: Coherence::new(host.is_null()),
         })
     }
@@ -157,6 +161,11 @@ impl Root {
     #[inline]
     pub fn is_ordinary(&self) -> bool {
         !self.is_managed() && !self.poisoned.load(Ordering::Acquire)
+    }
+
+    /// Called when the contents are about to change or to go.
+    pub fn clear_memos(&self) {
+        self.memos.get().inspect(|memos| memos.clear());
     }
 
     /// Frees every copy. No task or guard may be using the root.

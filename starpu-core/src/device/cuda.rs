@@ -26,6 +26,7 @@ pub(super) struct Cuda {
     modules: Mutex<HashMap<usize, (Raw, Vec<Raw>)>>,
     /// Each stream's own, so that they share no workspace.
     cublas: [OnceLock<Raw>; COMPUTE_STREAMS],
+    allows_cublas: bool,
 }
 
 fn check(call: &str, result: CUresult) -> Result<()> {
@@ -46,7 +47,7 @@ macro_rules! cu {
     ($call:ident($($arg:expr),* $(,)?)) => { check(stringify!($call), sys::$call($($arg),*)) };
 }
 
-pub(super) fn discover(most: usize) -> Found {
+pub(super) fn discover(most: usize, allows_cublas: bool) -> Found {
     // SAFETY: this opens the driver's library, whose absence would make the other calls panic.
     if !unsafe { sys::is_culib_present() } {
         return Err("the CUDA driver (libcuda) is not installed".to_owned());
@@ -55,13 +56,14 @@ pub(super) fn discover(most: usize) -> Found {
     // SAFETY: the library is there, and `count` is writable.
     unsafe { cu!(cuInit(0)).and_then(|()| cu!(cuDeviceGetCount(&mut count))) }
         .map_err(|e| format!("CUDA did not start: {e}"))?;
-    let opened =
-        (0..count).take(most).map(|ordinal| Cuda::open(ordinal).map(|(info, cuda)| (info, Box::new(cuda) as _)));
+    let opened = (0..count)
+        .take(most)
+        .map(|ordinal| Cuda::open(ordinal, allows_cublas).map(|(info, cuda)| (info, Box::new(cuda) as _)));
     super::usable(opened, "the CUDA driver shows no device")
 }
 
 impl Cuda {
-    fn open(ordinal: i32) -> Result<(DeviceInfo, Self)> {
+    fn open(ordinal: i32, allows_cublas: bool) -> Result<(DeviceInfo, Self)> {
         // SAFETY: the driver has started, and each out-parameter is writable and of the right size.
         unsafe {
             let (mut device, mut context, mut name, mut free, mut total) = (0, null_mut(), [0u8; 256], 0, 0);
@@ -76,7 +78,8 @@ impl Cuda {
             let bus = Some(attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)? as u32);
             cu!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             let (streams, modules, cublas) = Default::default();
-            let mut cuda = Self { device, context: Raw(context.cast()), streams, capability, modules, cublas };
+            let mut cuda =
+                Self { device, context: Raw(context.cast()), streams, capability, modules, cublas, allows_cublas };
             for _ in 0..STREAMS {
                 let mut stream = null_mut();
                 cuda.current(|| cu!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)))?;
@@ -130,7 +133,10 @@ impl Cuda {
         let mut handle = null_mut();
         // SAFETY: the library is opened before any call into it, and the stream outlives the handle.
         unsafe {
-            if self.cublas[stream].get().is_none() && *PRESENT.get_or_init(|| blas::is_culib_present()) {
+            if self.cublas[stream].get().is_none()
+                && self.allows_cublas
+                && *PRESENT.get_or_init(|| blas::is_culib_present())
+            {
                 blas::cublasCreate_v2(&mut handle).result().ok()?;
                 blas::cublasSetStream_v2(handle, self.stream(stream).cast())
                     .result()

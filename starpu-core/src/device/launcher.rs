@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::backend::{Extent, Geometry, Span, Stream};
 use super::memory::Block;
 use super::status::{self, Status};
-use super::{Device, KernelArg, Program, Shape, native, stage};
+use super::{Device, KernelArg, Program, Shape, Tuning, native, stage};
 use crate::task::View;
 use crate::{ErrorKind, Result, Target};
 
@@ -118,6 +118,26 @@ impl Launcher<'_> {
         let Launched { stream, slot, ref programs, .. } = *self.launched;
         let word = self.status.fetch(stream, slot, data)?;
         slot.map_or(Ok(()), |slot| self.status.outcome(stream, slot, programs)).map(|()| word)
+    }
+
+    /// Enqueues the best of a codelet's variants.
+    ///
+    /// # Safety
+    /// As the codelet's own entry point.
+    pub unsafe fn tuned(&mut self, all: &'static [Tuning], values: *mut u8, views: &[View]) -> Result<()> {
+        let device = self.device;
+        let code =
+            |tuning: &Tuning| tuning.device.as_ref().map(|code| (code.needs, code.run)).expect("built for devices");
+        let fits = |tuning: &Tuning| device.info.has.provide(&code(tuning).0).is_ok();
+        // SAFETY: the caller's contract.
+        unsafe {
+            device.tuner.run(all, (values, views), fits, |tuning, clock| {
+                let Some(clock) = clock else { return code(tuning).1(values, views, self) };
+                device.quiesce()?;
+                *clock = std::time::Instant::now();
+                code(tuning).1(values, views, self).and_then(|()| device.backend.synchronize(self.launched.stream))
+            })
+        }
     }
 
     /// Runs a hand-written version, if the device is of its kind. Returns false if the compiled body must run.

@@ -18,6 +18,7 @@ mod queue;
 mod stage;
 mod status;
 mod streams;
+mod tuning;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -31,6 +32,9 @@ pub use geometry::Shape;
 pub use launcher::Launcher;
 pub(crate) use memory::{InUse, Replica};
 pub use program::{DeviceCode, Kernel, KernelArg, Needs, Program};
+
+pub(crate) use tuning::Tuner;
+pub use tuning::Tuning;
 
 use crate::config::count_variable;
 use crate::data::region::Rect;
@@ -57,6 +61,7 @@ pub(crate) struct Device {
     /// The addresses of the programs that it could not build.
     unbuilt: parking_lot::Mutex<std::collections::HashSet<usize>>,
     counts: Counts,
+    tuner: Tuner,
 }
 
 #[derive(Default)]
@@ -83,7 +88,7 @@ impl Devices {
         let found = match target {
             Target::Cpu => Err("the CPU's workers are not devices".to_owned()),
             _ if most == 0 => Err(format!("{} is 0", count_variable(target))),
-            Target::Cuda => cuda::discover(most),
+            Target::Cuda => cuda::discover(most, shared.config.cublas),
             Target::OpenCl | Target::Fpga => {
                 let in_cuda =
                     |bus| self.of(shared, Target::Cuda).is_ok_and(|all| all.iter().any(|d| d.info.bus == Some(bus)));
@@ -95,6 +100,7 @@ impl Devices {
             let (queue, memory, lost, unbuilt, counts) = Default::default();
             let device = Arc::new(Device {
                 place: Place::new(target, index),
+                tuner: Tuner::new(format!("{target} {}", info.name), shared.config.home.as_ref()),
                 info,
                 backend,
                 queue,

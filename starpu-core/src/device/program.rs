@@ -11,6 +11,8 @@ use crate::task::View;
 pub struct Program {
     /// The codelet's name, and its type if it is generic. It names files.
     pub name: &'static str,
+    /// A hash of the sources.
+    pub fingerprint: u64,
     /// By target.
     pub sources: [&'static str; 4],
     /// Ends in a NUL. Empty if the build had no NVRTC.

@@ -85,6 +85,14 @@ pub fn groups<S: Space>(space: S) -> Parallel<impl Iterator<Item = S::Point>> {
     parallel(space)
 }
 
+/// [`groups`] without the race proof between groups. That between the lanes of a group is still made.
+///
+/// # Safety
+/// As [`parallel_unchecked`].
+pub unsafe fn groups_unchecked<S: Space>(space: S) -> Parallel<impl Iterator<Item = S::Point>> {
+    parallel(space)
+}
+
 /// Marks a parallel loop over the threads of one of [`groups`]. A barrier follows it.
 pub fn lanes<S: Space>(space: S) -> Parallel<impl Iterator<Item = S::Point>> {
     parallel(space)

@@ -5,6 +5,6 @@ mod plain;
 mod scalar;
 pub mod witness;
 
-pub use loops::{Axis, Parallel, Space, groups, lanes, parallel, parallel_unchecked};
+pub use loops::{Axis, Parallel, Space, groups, groups_unchecked, lanes, parallel, parallel_unchecked};
 pub use plain::Plain;
 pub use scalar::{Real, Scalar, ScalarKind};

@@ -120,7 +120,7 @@ impl Estimate {
 }
 
 /// Runs a task, given its values and the views of its data.
-type CpuBody = unsafe fn(*mut u8, &[View]) -> Result<()>;
+pub(crate) type CpuBody = unsafe fn(*mut u8, &[View]) -> Result<()>;
 
 /// A compiled codelet, from `name::codelet()`. A generic codelet has one for each type.
 ///

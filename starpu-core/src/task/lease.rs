@@ -38,6 +38,9 @@ impl Shared {
         let Some(lease) = self.hold(parts, access, &[], wait)? else { return Ok(None) };
         for part in parts {
             part.root.check_poison(&part.rect).map_err(Error::collected)?;
+            if access != Access::Read {
+                part.root.clear_memos();
+            }
             part.root.bring_home(&part.rect, Intent::of(access, 0, 0))?;
         }
         Ok(Some(lease))

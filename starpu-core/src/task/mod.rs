@@ -23,7 +23,7 @@ pub(crate) mod wait;
 pub(crate) use builder::Request;
 pub use builder::{Task, TaskId};
 pub use closure::{Arguments, Mut, Outcome};
-pub(crate) use codelet::Access;
+pub(crate) use codelet::{Access, CpuBody};
 pub use codelet::{Codelet, Estimate, Mode, Param, View, fault, is_nonnegative};
 pub use private::{Max, Min, Product, Reducer, Sum};
 pub use values::{Pack, Slot};

@@ -9,20 +9,27 @@ use std::thread::{self, Thread};
 
 use parking_lot::Mutex;
 
+use crate::runtime::Shared;
 use crate::sched::queues::Queues;
 use crate::sync::relax;
 use crate::{Error, Result};
 
 thread_local! {
-    /// On a worker: its runtime's queues, and how many workers that has.
-    static CREW: Cell<Option<(*const Queues, usize)>> = const { Cell::new(None) };
+    /// On a worker: its runtime.
+    static CREW: Cell<*const Shared> = const { Cell::new(std::ptr::null()) };
 }
 
 /// Lets the loops that `work` starts on this thread call on the other workers.
-pub(super) fn enrol(queues: &Queues, workers: usize, work: impl FnOnce()) {
-    CREW.set(Some((queues, workers)));
+pub(super) fn enrol(shared: &Shared, work: impl FnOnce()) {
+    CREW.set(shared);
     work();
-    CREW.set(None);
+    CREW.set(std::ptr::null());
+}
+
+/// Calls `work` with the runtime whose worker this thread is, if it is one.
+pub(crate) fn with_runtime<R>(work: impl FnOnce(&Shared) -> R) -> Option<R> {
+    // SAFETY: `enrol` keeps the runtime borrowed while the pointer is set.
+    unsafe { CREW.get().as_ref() }.map(work)
 }
 
 type Body<'a> = dyn Fn(usize) -> Result<()> + Sync + 'a;
@@ -105,8 +112,7 @@ impl Loops {
 
 /// How many threads a loop started here could use at this moment: this one, and the idle workers.
 pub fn available_workers() -> usize {
-    // SAFETY: `enrol` keeps the queues borrowed while the pointer is set.
-    CREW.get().map_or(1, |(queues, workers)| workers.min(1 + unsafe { &*queues }.sleep.idle()))
+    with_runtime(|shared| shared.config.cpus.min(1 + shared.queues.sleep.idle())).unwrap_or(1)
 }
 
 /// Calls `body` with each number in `0..chunks`. Inside a CPU task, idle workers take a share: this is how a
@@ -115,11 +121,9 @@ pub fn available_workers() -> usize {
 /// # Errors
 /// The error of a call that fails. No chunk starts after that.
 pub fn for_each_chunk(chunks: usize, body: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    match CREW.get() {
-        // SAFETY: `enrol` keeps the queues borrowed while the pointer is set.
-        Some((queues, workers)) if chunks > 1 && workers > 1 => share(unsafe { &*queues }, chunks, &body),
-        _ => (0..chunks).try_for_each(body),
-    }
+    let shared =
+        with_runtime(|shared| (chunks > 1 && shared.config.cpus > 1).then(|| share(&shared.queues, chunks, &body)));
+    shared.flatten().unwrap_or_else(|| (0..chunks).try_for_each(&body))
 }
 
 fn share(queues: &Queues, chunks: usize, body: &Body<'_>) -> Result<()> {

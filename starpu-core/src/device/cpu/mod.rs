@@ -7,7 +7,7 @@ mod nest;
 mod worker;
 
 pub use isa::Isa;
-pub(crate) use loops::Loops;
+pub(crate) use loops::{Loops, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;
 pub use nest::{Nest, Row};
