@@ -1,4 +1,5 @@
-//! The codelet of the `spmv` example beside the same loop in C, on the matrices of `peers/spmv.c`.
+//! The codelet of the `spmv` example, and the library's kernel, beside the same loop in C and MKL, on the matrices of
+//! `peers/spmv.c`.
 
 mod common;
 
@@ -37,15 +38,21 @@ fn by_rows(rows: usize, mut row: impl FnMut(usize, &mut dyn FnMut(usize, f64))) 
 fn time(case: &str, a: Csr<f32>, state: &mut u64) {
     let (x, mut wanted): (Vec<_>, _) = ((0..a.cols()).map(|_| uniform(state) as f32).collect(), vec![0.0; a.rows()]);
     spmv(a.view(), &x, &mut wanted);
-    let rt = Runtime::new().unwrap();
+    let rt = Runtime::builder().devices(Target::Cuda, 0).devices(Target::OpenCl, 0).build().unwrap();
     let (a, x, y) = (rt.register(a), rt.register(x), rt.register(vec![0.0; wanted.len()]));
     let blocks: Vec<_> = a.split(2).into_iter().zip(y.split(2)).collect();
-    let product = || {
-        blocks.iter().for_each(|(a, y)| _ = rt.submit(spmv::task(a, &x, y)).unwrap());
-        rt.wait_all().unwrap();
+    let product = || blocks.iter().for_each(|(a, y)| _ = rt.submit(spmv::task(a, &x, y)).unwrap());
+    let kernel = || _ = rt.submit(starpu::kernels::spmv::task(&a, &x, &y)).unwrap();
+    let time = |submit: &dyn Fn()| common::seconds(|| (submit(), rt.wait_all().unwrap()).1);
+    let report = |name: &str, seconds: f64| {
+        println!("{name} {case} {} ms", 1e3 * seconds);
+        assert!(*y.read().unwrap() == wanted);
+        y.write().unwrap().fill(0.0);
     };
-    println!("starpu-rs {case} {} ms", 1e3 * common::measure(9, 0.4, || common::seconds(product)));
-    assert!(*y.read().unwrap() == wanted);
+    report("codelet", common::measure(9, 0.4, || time(&product)));
+    report("kernel-first", time(&kernel));
+    report("kernel-mean-of-20", (0..20).map(|_| time(&kernel)).sum::<f64>() / 20.0);
+    report("kernel", common::measure(9, 0.4, || time(&kernel)));
 }
 
 fn main() {
@@ -64,10 +71,17 @@ fn main() {
                 add((low as f64 + uniform(&mut state) * (high - low) as f64) as usize, uniform(&mut state));
             }
         });
-        return time("spmv_powerlaw", power_law, &mut state);
+        time("spmv_powerlaw", power_law, &mut state);
+        let side = 1500;
+        let grid = by_rows(side * side, |i, add| {
+            let beside = [i.wrapping_sub(1), i, i + 1].into_iter().filter(|j| j / side == i / side);
+            let near = [i.wrapping_sub(side)].into_iter().chain(beside).chain([i + side]);
+            near.filter(|&j| j < side * side).for_each(|j| add(j, uniform(&mut state)));
+        });
+        return time("spmv_grid", grid, &mut state);
     }
     let mut results = common::Results::default();
-    for _ in 0..7 {
+    for _ in 0..5 {
         [common::own_process(&["contend"])]
             .into_iter()
             .chain(common::peer("spmv"))

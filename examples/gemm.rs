@@ -26,29 +26,19 @@ struct Args {
 
 fn main() -> starpu::Result<()> {
     let Args { output, common } = Args::parse();
-    let mut output = output
-        .map(|path| std::fs::File::create(&path).map_err(|e| std::io::Error::other(format!("{}: {e}", path.display()))))
-        .transpose()?;
+    let mut output = common::create(output.as_deref())?;
     let sizes: Vec<usize> = if common.quick { vec![64, 128, 256] } else { (64..=4096).step_by(512).collect() };
     let (rt, mut rng, progress) = (Runtime::new()?, fastrand::Rng::with_seed(1), common::progress(sizes.len()));
     for n in sizes {
         let [a, b, c] = [(); 3].map(|()| Matrix::from_fn(n, n, |_, _| rng.f32()));
-        let exact = |(i, j)| {
-            (
-                i,
-                j,
-                4.0 * (0..n).map(|k| f64::from(a[(i, k)]) * f64::from(b[(k, j)])).sum::<f64>()
-                    + 2.0 * f64::from(c[(i, j)]),
-            )
-        };
-        let samples: Vec<_> =
-            (0..200).map(|_| (rng.usize(..n), rng.usize(..n))).chain([(0, 0), (n - 1, n - 1)]).map(exact).collect();
-
+        let samples = common::samples(&mut rng, (n, n), 200, |i, j| {
+            4.0 * common::entry((Op::N, a.view()), (Op::N, b.view()), i, j).re + 2.0 * f64::from(c[(i, j)])
+        });
         let [a, b, c] = [a, b, c].map(|matrix| rt.register(matrix));
         [&a, &b, &c].into_iter().for_each(Handle::pin);
         common.submit(&rt, multiply::task(&a, &b, &c))?;
         let first = c.read()?;
-        for (i, j, wanted) in samples {
+        for ((i, j), wanted) in samples {
             let got = f64::from(first[(i, j)]);
             common::check(
                 (got - wanted).abs() <= 1e-4 * wanted,
@@ -60,7 +50,7 @@ fn main() -> starpu::Result<()> {
         let seconds = common::best_of(10, &rt, || common.submit(&rt, multiply::task(&a, &b, &c)).map(drop))?;
         let line = format!("{n} {:.1}", 2.0 * (n as f64).powi(3) / seconds / 1e9);
         progress.suspend(|| println!("{line}"));
-        output.iter_mut().try_for_each(|file| writeln!(file, "{line}"))?;
+        writeln!(output, "{line}")?;
         progress.inc(1);
     }
     Ok(())

@@ -9,6 +9,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
+/// Where `scripts/bench` builds the peers.
+pub const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/peers/bin");
+
 /// The benchmark's arguments, without the flag that cargo adds.
 pub fn arguments() -> Vec<String> {
     std::env::args().skip(1).filter(|argument| argument != "--bench").collect()
@@ -43,13 +46,18 @@ pub fn own_process(arguments: &[&str]) -> Command {
 
 /// A peer's program, if `scripts/bench` has built it.
 pub fn peer(program: &str) -> Option<Command> {
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(".tools/peers/bin").join(program);
+    let path = PathBuf::from(PEERS).join(program);
     let threads = std::thread::available_parallelism().unwrap().to_string();
     path.exists().then(|| {
         let mut command = Command::new(path);
         command
-            .envs(["OMP_NUM_THREADS", "PEER_THREADS"].map(|variable| (variable, &threads)))
-            .env("STARPU_SILENT", "1");
+            .envs(
+                ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PEER_THREADS"]
+                    .map(|variable| (variable, &threads)),
+            )
+            .envs([("STARPU_SILENT", "1"), ("MKL_THREADING_LAYER", "GNU")])
+            .env_remove("OPENBLAS_CORETYPE")
+            .env_remove("OPENBLAS_L2_SIZE");
         command
     })
 }
@@ -108,4 +116,10 @@ impl Results {
 pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let logs: Vec<_> = values.into_iter().map(f64::ln).collect();
     (logs.iter().sum::<f64>() / logs.len() as f64).exp()
+}
+
+/// GFLOP/s, as `peers/blas.c` takes it. `run` makes so many products, and waits for them.
+pub fn product_rate(flop: f64, mut run: impl FnMut(usize)) -> f64 {
+    let calls = (1.0 + 5e8 / flop).min(100.0) as usize;
+    flop * calls as f64 / measure(3, 0.06, || seconds(|| run(calls))) / 1e9
 }

@@ -1,5 +1,6 @@
-/* f32 CSR y = A x with 32-bit indices, as a plain loop on OMP_NUM_THREADS threads. */
+/* f32 CSR y = A x on OMP_NUM_THREADS threads: a plain loop, and MKL before and after it has inspected the matrix. */
 #include "bench.h"
+#include <mkl_spblas.h>
 #include <omp.h>
 
 static int rows, *row_start, *column;
@@ -27,6 +28,16 @@ static void make_power_law(void) {
     }
 }
 
+/* Five diagonals, as on a grid, with values that all differ. */
+static void make_grid(void) {
+    const int side = 1500, offsets[] = {-side, -1, 0, 1, side};
+    rows = side * side;
+    int n = 0;
+    for (int i = 0; i < rows; row_start[++i] = n)
+        for (int d = 0, j; d < 5; d++)
+            if ((j = i + offsets[d]) >= 0 && j < rows && (d % 2 == 0 || j / side == i / side)) column[n] = j, value[n++] = uniform();
+}
+
 static double run_loop(void) {
     double start = now();
 #pragma omp parallel for schedule(static)
@@ -35,6 +46,15 @@ static double run_loop(void) {
         for (int j = row_start[i]; j < row_start[i + 1]; j++) sum += value[j] * x[column[j]];
         y[i] = sum;
     }
+    return now() - start;
+}
+
+static sparse_matrix_t handle;
+static const struct matrix_descr general = {.type = SPARSE_MATRIX_TYPE_GENERAL};
+
+static double run_mkl(void) {
+    double start = now();
+    CHECK(!mkl_sparse_s_mv(SPARSE_OPERATION_NON_TRANSPOSE, 1, handle, general, x, 0, y), "mkl_sparse_s_mv");
     return now() - start;
 }
 
@@ -53,6 +73,11 @@ static void bench_matrix(const char *name, void (*make)(void)) {
     make();
     for (int i = 0; i < rows; i++) x[i] = uniform();
     bench("c-loop", name, run_loop);
+    CHECK(!mkl_sparse_s_create_csr(&handle, SPARSE_INDEX_BASE_ZERO, rows, rows, row_start, row_start + 1, column, value), "create");
+    bench("MKL", name, run_mkl);
+    CHECK(!mkl_sparse_set_mv_hint(handle, SPARSE_OPERATION_NON_TRANSPOSE, general, 100000) && !mkl_sparse_optimize(handle), "optimize");
+    bench("MKL-inspected", name, run_mkl);
+    mkl_sparse_destroy(handle);
 }
 
 int main(void) {
@@ -62,4 +87,5 @@ int main(void) {
     row_start[0] = 0;
     bench_matrix("spmv_tridiagonal", make_tridiagonal);
     bench_matrix("spmv_powerlaw", make_power_law);
+    bench_matrix("spmv_grid", make_grid);
 }

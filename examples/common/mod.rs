@@ -71,3 +71,40 @@ pub fn time_direct(call: impl FnOnce()) -> f64 {
 pub fn report(rt: &Runtime, what: &str, seconds: f64, direct: f64) {
     println!("{what}: {:.3} ms as tasks ({}), {:.3} ms by direct call", seconds * 1e3, places(rt), direct * 1e3);
 }
+
+/// A new file, if a path is given, and otherwise nowhere.
+pub fn create(path: Option<&std::path::Path>) -> Result<Box<dyn std::io::Write>> {
+    let Some(path) = path else { return Ok(Box::new(std::io::sink())) };
+    let named = |error| Error::new(ErrorKind::Resource, format_args!("cannot create {}: {error}", path.display()));
+    Ok(Box::new(std::fs::File::create(path).map_err(named)?))
+}
+
+pub fn widen<T: Scalar>(value: T) -> Complex<f64> {
+    Complex::new(value.real(), value.imag())
+}
+
+/// One entry of `op(A) op(B)`, by a plain loop in `f64`.
+pub fn entry<T: Scalar>(a: (Op, MatrixRef<T>), b: (Op, MatrixRef<T>), i: usize, j: usize) -> Complex<f64> {
+    let at = |(op, x): (Op, MatrixRef<T>), i, j| match op {
+        Op::N => widen(x[(i, j)]),
+        Op::T => widen(x[(j, i)]),
+        Op::C => widen(x[(j, i)]).conj(),
+    };
+    (0..if a.0 == Op::N { a.1.cols() } else { a.1.rows() }).map(|l| at(a, i, l) * at(b, l, j)).sum()
+}
+
+/// Two corners of a matrix and so many other places, each with what should be there.
+pub fn samples<V>(
+    rng: &mut fastrand::Rng,
+    (rows, cols): (usize, usize),
+    count: usize,
+    wanted: impl Fn(usize, usize) -> V,
+) -> Vec<((usize, usize), V)> {
+    let places = (0..count).map(|_| (rng.usize(..rows), rng.usize(..cols))).chain([(0, 0), (rows - 1, cols - 1)]);
+    places.map(|(i, j)| ((i, j), wanted(i, j))).collect()
+}
+
+/// The parser of a size that cannot be 0.
+pub fn positive() -> clap::builder::RangedU64ValueParser<usize> {
+    clap::builder::RangedU64ValueParser::new().range(1..=1 << 20)
+}

@@ -122,3 +122,37 @@ fn plain_cpu_code_holds_any_rust_and_may_return_an_error() {
     RT.submit(count_words::task(String::new(), " ", &counts)).unwrap();
     assert_eq!(counts.read().unwrap_err().to_string(), "task `count_words` failed on cpu: there is no text");
 }
+
+#[codelet(tune(STEP = [1, 4], (FIRST, SECOND) = [(0, 1), (1, 0)]))]
+fn count_in_steps(y: &mut [u32], variant: &mut usize) {
+    const STEP: usize = 1;
+    const FIRST: usize = 0;
+    const SECOND: usize = 1;
+    for chunk in parallel(0..y.len() / STEP) {
+        let ones = [1; STEP];
+        for k in 0..STEP {
+            y[chunk * STEP + k] += ones[k] * (FIRST + SECOND) as u32;
+        }
+    }
+    *variant = STEP + FIRST;
+}
+
+#[test]
+fn each_tuned_variant_is_tried_and_the_winner_is_remembered() {
+    for target in targets().filter(|target| *target != Target::Fpga) {
+        let home = tempfile::tempdir().unwrap();
+        let variants = |tasks: u32| {
+            let rt = Runtime::builder().home(home.path()).build().unwrap();
+            let (y, variant) = (rt.register(vec![0; 8]), rt.variable(0));
+            let run = |_| {
+                rt.submit(count_in_steps::task(&y, &variant).on_device(target, 0)).map(|_| *variant.read().unwrap())
+            };
+            let variants = (0..tasks).map(run).collect::<Result<Vec<_>, _>>().unwrap();
+            assert_eq!(*y.read().unwrap(), [tasks; 8]);
+            variants
+        };
+        let first = variants(18);
+        assert_eq!(first[..8], [1, 1, 2, 2, 4, 4, 5, 5]);
+        assert_eq!(variants(3), [first[17]; 3]);
+    }
+}

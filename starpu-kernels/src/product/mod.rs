@@ -1,10 +1,11 @@
 //! The general matrix product.
 
-mod cpu;
-mod cuda;
+pub mod cpu;
 
-use starpu_core::{MatrixMut, MatrixRef, Scalar, parallel};
+use starpu_core::{MatrixMut, MatrixRef, Scalar, groups, lanes, parallel};
 use starpu_macros::{codelet, device};
+
+use crate::cublas;
 
 /// What a product does to an operand first.
 #[device]
@@ -18,42 +19,143 @@ pub enum Op {
     C,
 }
 
+/// A shape, after `op`.
+#[device]
+pub fn shape_after(op: Op, shape: (usize, usize)) -> (usize, usize) {
+    if op == Op::N { shape } else { (shape.1, shape.0) }
+}
+
 /// The inner size of a product whose operands, before `op_a` and `op_b`, and result have these shapes.
 #[device]
-fn inner_size(op_a: Op, op_b: Op, a: (usize, usize), b: (usize, usize), c: (usize, usize)) -> usize {
-    let (m, k) = if op_a == Op::N { a } else { (a.1, a.0) };
-    let (l, n) = if op_b == Op::N { b } else { (b.1, b.0) };
+pub fn inner_size(op_a: Op, op_b: Op, a: (usize, usize), b: (usize, usize), c: (usize, usize)) -> usize {
+    let ((m, k), (l, n)) = (shape_after(op_a, a), shape_after(op_b, b));
     assert!(m == c.0 && n == c.1 && k == l, "op(A) is {m} x {k}, op(B) is {l} x {n} and C is {} x {}", c.0, c.1);
     k
 }
 
+/// An element of `a` as it is stored, conjugated if `op` says so, or zero outside it.
 #[device]
-fn entry<T: Scalar>(op: Op, a: MatrixRef<T>, i: usize, j: usize) -> T {
-    match op {
-        Op::N => a[(i, j)],
-        Op::T => a[(j, i)],
-        Op::C => a[(j, i)].conj(),
-    }
+fn stored<T: Scalar>(op: Op, a: MatrixRef<T>, i: usize, j: usize) -> T {
+    let value = if i < a.rows() && j < a.cols() { a[(i, j)] } else { T::ZERO };
+    if op == Op::C { value.conj() } else { value }
+}
+
+/// `*c = alpha sum + beta *c`, by BLAS's rules.
+#[device]
+pub fn update<T: Scalar>(alpha: T, sum: T, beta: T, c: &mut T) {
+    *c = if beta == T::ZERO { alpha * sum } else { alpha * sum + beta * *c };
 }
 
 /// `C = alpha op(A) op(B) + beta C`, by BLAS's rules: with `beta` 0 the old `C` is not read, and with `alpha` 0
 /// neither are `A` and `B`.
 ///
-/// A task uses matrixmultiply on the CPU, and cuBLAS on CUDA where that is installed. Each target sums in its own
-/// order, so results agree to rounding, and not bit for bit.
-///
-/// # Panics
-/// If the shapes do not fit. A task fails instead.
-#[codelet(cpu = cpu::gemm, cuda = cuda::gemm, fast_math)]
+/// ```
+/// # use starpu_core::{Matrix, Runtime};
+/// # use starpu_kernels::{Op, gemm};
+/// let rt = Runtime::new()?;
+/// let (a, c) = (rt.register(Matrix::from_vec(1, 2, vec![3.0, 4.0])?), rt.temporary_matrix(1, 1));
+/// rt.submit(gemm::task(Op::N, Op::T, 1.0, &a, &a, 0.0, &c))?;
+/// assert_eq!(c.read()?[(0, 0)], 25.0);
+/// # starpu_core::Result::Ok(())
+/// ```
+#[codelet(
+    cpu = cpu::gemm, cuda = cublas::gemm, direct, fast_math,
+    tune((DOWN, ACROSS, ROWS, COLS, DEPTH) = [(16, 4, 4, 4, 8), (16, 16, 8, 8, 8), (2, 8, 32, 8, 16)])
+)]
 pub fn gemm<T: Scalar>(op_a: Op, op_b: Op, alpha: T, a: MatrixRef<T>, b: MatrixRef<T>, beta: T, mut c: MatrixMut<T>) {
-    let k = inner_size(op_a, op_b, (a.rows(), a.cols()), (b.rows(), b.cols()), (c.rows(), c.cols()));
-    let k = if alpha == T::ZERO { 0 } else { k };
-    for (i, j) in parallel((0..c.rows(), 0..c.cols())) {
-        let mut sum = T::ZERO;
-        for l in 0..k {
-            sum += entry(op_a, a, i, l) * entry(op_b, b, l, j);
+    // A group has DOWN x ACROSS lanes, each of which sums ROWS x COLS elements, DEPTH steps at a time.
+    const DOWN: usize = 16;
+    const ACROSS: usize = 4;
+    const ROWS: usize = 4;
+    const COLS: usize = 4;
+    const DEPTH: usize = 8;
+    const LANES: usize = DOWN * ACROSS;
+    const HEIGHT: usize = DOWN * ROWS;
+    const WIDTH: usize = ACROSS * COLS;
+    // A lane's rows lie in runs of one wide load, so that neighbours read neighbouring banks.
+    const RUN: usize = if ROWS > 8 { ROWS } else { 4 };
+    let (m, n) = (c.rows(), c.cols());
+    let k = inner_size(op_a, op_b, (a.rows(), a.cols()), (b.rows(), b.cols()), (m, n));
+    let (k, alpha) = if alpha == T::ZERO || k == 0 { (0, T::ZERO) } else { (k, alpha) };
+    for (down, across) in groups((0..m.div_ceil(HEIGHT), 0..n.div_ceil(WIDTH))) {
+        let (top, side) = (down * HEIGHT, across * WIDTH);
+        let mut sums = [[[T::ZERO; ROWS]; COLS]; LANES];
+        let (mut left, mut right) = ([[T::ZERO; HEIGHT + 4]; DEPTH], [[T::ZERO; WIDTH + 4]; DEPTH]);
+        // The next tiles are on their way from memory while these are multiplied.
+        let mut next_left = [[T::ZERO; HEIGHT * DEPTH / LANES]; LANES];
+        let mut next_right = [[T::ZERO; WIDTH * DEPTH / LANES]; LANES];
+        for round in 0..k.div_ceil(DEPTH) + 1 {
+            for t in lanes(0..LANES) {
+                for s in 0..HEIGHT * DEPTH / LANES {
+                    let (e, l) = (s * LANES + t, round * DEPTH);
+                    next_left[t][s] = match op_a {
+                        Op::N => stored(op_a, a, top + e % HEIGHT, l + e / HEIGHT),
+                        _ => stored(op_a, a, l + e % DEPTH, top + e / DEPTH),
+                    };
+                }
+                for s in 0..WIDTH * DEPTH / LANES {
+                    let (e, l) = (s * LANES + t, round * DEPTH);
+                    next_right[t][s] = match op_b {
+                        Op::N => stored(op_b, b, l + e % DEPTH, side + e / DEPTH),
+                        _ => stored(op_b, b, side + e % WIDTH, l + e / WIDTH),
+                    };
+                }
+                for l in 0..DEPTH {
+                    for v in 0..COLS {
+                        let factor = right[l][v / 4 * 4 * ACROSS + t / DOWN * 4 + v % 4];
+                        for u in 0..ROWS {
+                            sums[t][v][u] += left[l][u / RUN * RUN * DOWN + t % DOWN * RUN + u % RUN] * factor;
+                        }
+                    }
+                }
+            }
+            for t in lanes(0..LANES) {
+                for s in 0..HEIGHT * DEPTH / LANES {
+                    let e = s * LANES + t;
+                    match op_a {
+                        Op::N => left[e / HEIGHT][e % HEIGHT] = next_left[t][s],
+                        _ => left[e % DEPTH][e / DEPTH] = next_left[t][s],
+                    }
+                }
+                for s in 0..WIDTH * DEPTH / LANES {
+                    let e = s * LANES + t;
+                    match op_b {
+                        Op::N => right[e % DEPTH][e / DEPTH] = next_right[t][s],
+                        _ => right[e / WIDTH][e % WIDTH] = next_right[t][s],
+                    }
+                }
+            }
         }
-        let product = if k == 0 { T::ZERO } else { alpha * sum };
-        c[(i, j)] = if beta == T::ZERO { product } else { product + beta * c[(i, j)] };
+        for t in lanes(0..LANES) {
+            for v in 0..COLS {
+                for u in 0..ROWS {
+                    let i = top + u / RUN * RUN * DOWN + t % DOWN * RUN + u % RUN;
+                    let j = side + v / 4 * 4 * ACROSS + t / DOWN * 4 + v % 4;
+                    if i < m && j < n {
+                        update(alpha, sums[t][v][u], beta, &mut c[(i, j)]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// `y = alpha op(A) x + beta y`, by the rules of [`gemm`](fn@gemm).
+#[codelet(cpu = cpu::gemv, cuda = cublas::gemv, direct, fast_math)]
+pub fn gemv<T: Scalar>(op: Op, alpha: T, a: MatrixRef<T>, x: &[T], beta: T, y: &mut [T]) {
+    let k = inner_size(op, Op::N, (a.rows(), a.cols()), (x.len(), 1), (y.len(), 1));
+    let (k, alpha) = if alpha == T::ZERO || k == 0 { (0, T::ZERO) } else { (k, alpha) };
+    if op == Op::N {
+        for i in parallel(0..y.len()) {
+            update(alpha, (0..k).map(|l| a[(i, l)] * x[l]).sum(), beta, &mut y[i]);
+        }
+    } else {
+        for j in groups(0..y.len()) {
+            let mut sum = T::ZERO;
+            for t in lanes(0..64) {
+                sum += (t..k).step_by(64).map(|l| stored(op, a, l, j) * x[l]).sum::<T>();
+            }
+            update(alpha, sum, beta, &mut y[j]);
+        }
     }
 }
