@@ -3,7 +3,6 @@
 use starpu::kernels::{Side, potrf, syrk, trsm};
 use starpu::prelude::*;
 
-use crate::common::*;
 use crate::{assert_close, product, random};
 
 /// The lower triangle of `x`, with `above` above it.

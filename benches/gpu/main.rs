@@ -1,14 +1,17 @@
-//! On a CUDA device: the cost of a task, transfers, their overlap with kernels, and `gemm`, each beside the same
-//! done by hand through cudarc.
+//! On a CUDA device: the cost of a task, transfers and their overlap with kernels, each beside the same done by hand
+//! through cudarc. Then the library's kernels beside NVIDIA's, and generated loops beside hand-written ones.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod library;
+mod loops;
+#[path = "../common/matrices.rs"]
+mod matrices;
 
 use std::sync::Arc;
 
 use common::{Results, seconds};
-use starpu::kernels::gemm;
-use starpu::native::cudarc::cublas::{CudaBlas, Gemm, GemmConfig, sys::cublasOperation_t::CUBLAS_OP_N};
-use starpu::native::cudarc::driver::{CudaContext, CudaStream, DevicePtr, sys};
+use cudarc::driver::{CudaContext, CudaStream, DevicePtr, sys};
 use starpu::prelude::*;
 
 #[codelet]
@@ -27,14 +30,6 @@ fn touch(x: &mut [u32]) {
 fn churn(rounds: u32, x: &[u32], y: &mut [u32]) {
     for i in parallel(0..y.len()) {
         y[i] = (0..rounds).fold(x[i], |v, _| (v ^ v >> 13).wrapping_mul(0x9e37_79b9));
-    }
-}
-
-#[codelet]
-fn axpy(a: f32, x: &[f32], y: &mut [f32]) {
-    assert_eq!(x.len(), y.len());
-    for i in parallel(0..y.len()) {
-        y[i] += a * x[i];
     }
 }
 
@@ -179,58 +174,6 @@ impl Bench {
         churn(400, &[1], &mut wanted);
         assert!(y.read().unwrap().iter().all(|&y| y == wanted[0]));
     }
-
-    fn streaming(&mut self) {
-        const N: usize = 128 << 20;
-        let (x, y) = (self.rt.register(vec![1.0f32; N]), self.rt.register(vec![0.0f32; N]));
-        let (from, mut to) =
-            (self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap(), self.stream.alloc_zeros::<f32>(3 * N / 2).unwrap());
-        self.compare(
-            "axpy, beside a copy on the device",
-            "GB/s",
-            |time| (10 * 12 * N) as f64 / time / 1e9,
-            |this| {
-                let copies = || (0..10).for_each(|_| this.stream.memcpy_dtod(&from, &mut to).unwrap());
-                [this.as_tasks(|| (0..10).for_each(|_| this.submit(axpy::task(1.0, &x, &y)))), this.by_hand(copies)]
-            },
-        );
-        assert!(y.read().unwrap().iter().all(|&y| y == 100.0));
-    }
-
-    fn products(&mut self, n: usize) {
-        let (blas, mut rng, size) =
-            (CudaBlas::new(Arc::clone(&self.stream)).unwrap(), fastrand::Rng::with_seed(1), n as i32);
-        let host = [(); 3].map(|()| Matrix::from_fn(n, n, |_, _| rng.f32()));
-        let [raw_a, raw_b, mut raw_c] =
-            host.each_ref().map(|matrix| self.stream.clone_htod(matrix.as_slice()).unwrap());
-        let [a, b, c] = host.map(|matrix| self.rt.register(matrix));
-        let shape = GemmConfig {
-            transa: CUBLAS_OP_N,
-            transb: CUBLAS_OP_N,
-            m: size,
-            n: size,
-            k: size,
-            alpha: 1.0,
-            lda: size,
-            ldb: size,
-            beta: 0.0,
-            ldc: size,
-        };
-        self.compare(
-            &format!("20 of sgemm at {n}, beside cuBLAS"),
-            "TFLOP/s",
-            |time| 40.0 * (n as f64).powi(3) / time / 1e12,
-            |this| {
-                // SAFETY: all three matrices are `n` x `n`.
-                let direct = || (0..20).for_each(|_| unsafe { blas.gemm(shape, &raw_a, &raw_b, &mut raw_c) }.unwrap());
-                [
-                    this.as_tasks(|| (0..20).for_each(|_| this.submit(gemm::task(Op::N, Op::N, 1.0, &a, &b, 0.0, &c)))),
-                    this.by_hand(direct),
-                ]
-            },
-        );
-        assert!(c.into_inner().unwrap().into_vec() == self.stream.clone_dtoh(&raw_c).unwrap());
-    }
 }
 
 fn main() {
@@ -246,7 +189,7 @@ fn main() {
     bench.launches();
     let upload = bench.transfers();
     bench.pipeline(upload);
-    bench.streaming();
-    [1024, 4096].into_iter().for_each(|n| bench.products(n));
+    bench.loops();
+    bench.library();
     bench.results.print();
 }
