@@ -2,11 +2,7 @@
 
 use starpu::Csr;
 
-/// The generator of `peers/bench.h`.
-fn uniform(state: &mut u64) -> f64 {
-    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-    (*state >> 11) as f64 / (1u64 << 53) as f64
-}
+use crate::common::uniform;
 
 fn by_rows(rows: usize, mut row: impl FnMut(usize, &mut dyn FnMut(usize, f64))) -> Csr<f32> {
     let (mut row_ptr, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());

@@ -99,6 +99,14 @@ impl Results {
         self.values.get(&(name.into(), case.into())).cloned().map(median)
     }
 
+    /// Asserts that the contenders agree on each case named `.sum`, and drops those cases.
+    pub fn check_sums(&mut self, tolerance: f64) {
+        for (case, _) in self.cases.extract_if(.., |case| case.0.ends_with(".sum")).collect::<Vec<_>>() {
+            let sums: Vec<_> = self.names.iter().filter_map(|name| self.get(name, &case)).collect();
+            assert!(sums.iter().all(|sum| (sum - sums[0]).abs() <= tolerance * sums[0].abs()), "{case}: {sums:?}");
+        }
+    }
+
     /// Prints a Markdown table, with a row for each case.
     pub fn print(&self) {
         println!("| | {} |\n|---|{}", self.names.join(" | "), "---:|".repeat(self.names.len()));
@@ -123,3 +131,10 @@ pub fn product_rate(flop: f64, mut run: impl FnMut(usize)) -> f64 {
     let calls = (1.0 + 5e8 / flop).min(100.0) as usize;
     flop * calls as f64 / measure(3, 0.06, || seconds(|| run(calls))) / 1e9
 }
+
+/// The generator of `peers/bench.h`.
+pub fn uniform(state: &mut u64) -> f64 {
+    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+    (*state >> 11) as f64 / (1u64 << 53) as f64
+}
+

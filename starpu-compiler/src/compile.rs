@@ -10,7 +10,7 @@ use crate::ir::*;
 use crate::limits::SHARED_BYTES;
 use crate::lower::{Lowered, lower};
 use crate::plan::split::{Kernel, split};
-use crate::plan::{cost, tidy};
+use crate::plan::{cost, lanes, tidy};
 use crate::prim::Prim;
 use crate::prove::{Proved, prove};
 
@@ -56,21 +56,36 @@ pub fn compile(
     options: &Options,
     name: String,
 ) -> Result<Variant> {
-    let (Lowered { mut tables, mut body }, Proved { report, overwrites }) = check(library, function, generics, params)?;
+    let (Lowered { mut tables, mut body }, Proved { mut report, overwrites }) =
+        check(library, function, generics, params)?;
     check_reductions(&tables, &body, options)?;
     // The estimate may need what the code itself does not.
-    let mut host = rust::estimate(&tables, &without_facts(&body), &overwrites);
+    let whole = without_facts(&body);
     tidy::remove_dead_code(&tables, &mut body, false);
+    let is_for_cpu = options.targets[0] && options.versions[0].is_none();
+    let plans = if is_for_cpu { lanes::plan(&mut tables, &body) } else { lanes::Plans::new() };
+    let mut host = rust::estimate(&tables, &whole, &plans, &overwrites);
+    each_stmt(&body, &mut |stmt| match &stmt.kind {
+        Kind::Parallel(each) if is_for_cpu && !each.fallback && each.kind != Parallelism::Lanes => {
+            let form = if plans.contains_key(&stmt.id) { "vector" } else { "scalar" };
+            report += &format!("{}:{}: loop on the CPU: {form}\n", tables.files[stmt.at.file], stmt.at.line);
+        }
+        _ => {}
+    });
     let mut variant = Variant { name, report, always_ends: cost::always_ends(&tables, &body), ..Variant::default() };
     each_stmt(&body, &mut |stmt| {
         if let Kind::Call(call) = &stmt.kind {
             variant.calls.push(call.callee)
         }
     });
-    if options.targets[0] && options.versions[0].is_none() {
-        let mut body = body.clone();
-        tidy::fold_temporaries(&tables, &mut body, &[]);
-        variant.sources[0] = rust::cpu(&tables, &body);
+    if is_for_cpu {
+        let (mut body, mut swept) = (body.clone(), Vec::new());
+        // What a sweep reads must keep its name.
+        for sweep in plans.values().filter_map(|plan| plan.sweep.as_ref()) {
+            each_stmt(&sweep.body, &mut |stmt| stmt.kind.each_read(&mut |var| swept.push(var)));
+        }
+        tidy::fold_temporaries(&tables, &mut body, &swept);
+        variant.sources[0] = rust::cpu(&tables, &body, &plans);
     }
     if options.has_devices() {
         let mut split = split(&mut tables, body);

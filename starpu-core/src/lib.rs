@@ -42,7 +42,8 @@ pub use task::{Arguments, Codelet, Mut, Outcome, Task, TaskId};
 pub mod __private {
     pub use std::mem::MaybeUninit;
 
-    pub use crate::device::cpu::{Nest, Row, atomic};
+    pub use crate::device::cpu::lanewise::{self, Saturate};
+    pub use crate::device::cpu::{Copies, Nest, Row, atomic, sweep};
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;
     pub use crate::task::{

@@ -197,6 +197,12 @@ impl Printer<'_> {
             )),
             Op::Opaque => a.to_owned(),
             Op::Thread(Thread::Lanes) if let Some(size) = self.group_size() => self.literal(&Expr::index(size)),
+            Op::Thread(Thread::WarpBits)
+                if self.dialect == Dialect::Cuda
+                    && let Some(size) = self.group_size() =>
+            {
+                self.literal(&Expr::index(if size % 32 == 0 { 5 } else { 0 }))
+            }
             Op::Thread(Thread::Lane) if self.group_size().is_some() => words.lane.to_owned(),
             Op::Thread(what @ (Thread::Lane | Thread::Lanes | Thread::Block)) if self.dialect != Dialect::Fpga => {
                 call(&self.helper(
@@ -207,7 +213,9 @@ impl Printer<'_> {
                 ))
             }
             Op::Thread(what) => self.dialect.thread(what),
-            Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
+            Op::Shuffle if self.dialect == Dialect::Cuda => format!("({ty})__shfl_xor_sync(~0U, {a}, {b})"),
+            Op::Shuffle => a.to_owned(),
+            Op::Lanewise(_) | Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
                 unreachable!("these do not reach C")
             }
         }

@@ -104,6 +104,8 @@ impl Dialect {
         match (self, what) {
             (Self::Fpga, Thread::Globals(_) | Thread::Groups(_) | Thread::Lanes) => "1UL".to_owned(),
             (Self::Fpga, _) => "0UL".to_owned(),
+            (Self::Cuda, Thread::WarpBits) => "(usize)(blockDim.x * blockDim.y % 32 ? 0 : 5)".to_owned(),
+            (_, Thread::WarpBits) => "0UL".to_owned(),
             (_, Thread::Failed) => "sp_has_failed(sp_slot, sp_tag)".to_owned(),
             (Self::Cuda, Thread::Global(axis)) => {
                 format!("(usize)(blockIdx.{0} * blockDim.{0} + threadIdx.{0})", name(axis))

@@ -7,6 +7,7 @@ mod names;
 pub mod rust;
 mod rust_expr;
 pub mod rust_host;
+mod rust_loops;
 
 /// Lines of code, indented by their braces.
 #[derive(Default)]

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::rust_expr::Rust;
 use super::{Text, join, rust_host};
 use crate::ir::*;
-use crate::plan::cost::Foresight;
+use crate::plan::cost::{Foresight, Measure};
+use crate::plan::lanes::Plans;
 use crate::plan::split::Split;
 use crate::prim::Prim;
 
@@ -14,6 +15,10 @@ pub struct Printer<'t> {
     pub(super) out: Text,
     /// Set while printing the host side of a device, where a buffer is a `View` and not a pointer.
     pub(super) split: Option<&'t Split>,
+    /// Set while printing for the CPU.
+    pub(super) plans: Option<&'t Plans>,
+    /// The buffers that the loop being printed accumulates into through copies.
+    pub(super) copied: Vec<BufferId>,
 }
 
 /// The buffers that code uses and does not declare.
@@ -25,8 +30,8 @@ pub(super) fn outer_buffers(tables: &Tables, body: &Block) -> BTreeSet<BufferId>
 }
 
 /// The CPU entry point.
-pub fn cpu(tables: &Tables, body: &Block) -> String {
-    let mut printer = Printer { rust: Rust(tables), out: Text::default(), split: None };
+pub fn cpu(tables: &Tables, body: &Block, plans: &Plans) -> String {
+    let mut printer = Printer { plans: Some(plans), ..Printer::new(tables) };
     printer.out.line("pub unsafe fn cpu(values: *mut u8, views: &[View]) -> Result<()> {");
     // Serial loops gain from wide instructions too.
     let mut has_serial_loop = false;
@@ -53,9 +58,8 @@ fn each_serial(block: &Block, visit: &mut impl FnMut(&Stmt)) {
 }
 
 /// The function that predicts a task.
-pub fn estimate(tables: &Tables, body: &Block, overwrites: &[(usize, Expr)]) -> String {
-    let (mut printer, mut foresight) =
-        (Printer { rust: Rust(tables), out: Text::default(), split: None }, Foresight::new(tables));
+pub fn estimate(tables: &Tables, body: &Block, plans: &Plans, overwrites: &[(usize, Expr)]) -> String {
+    let (mut printer, mut foresight) = (Printer::new(tables), Foresight::new(tables, Measure::Work));
     let (cost, rust) = (foresight.cost(body, &[]), printer.rust);
     let masks = overwrites.iter().filter(|(view, _)| *view < 64);
     let masks: String = masks
@@ -63,11 +67,11 @@ pub fn estimate(tables: &Tables, body: &Block, overwrites: &[(usize, Expr)]) -> 
         .collect();
     printer.out.line("pub unsafe fn estimate(values: *mut u8, views: &[View]) -> Estimate {");
     printer.out.line("unsafe {");
+    let [on_one_core, span] = [Measure::OnOneCore(plans), Measure::Span]
+        .map(|measure| rust.expr(&Foresight::new(tables, measure).cost(body, &[]).operations));
     printer.out.line(format!(
-        "let mut estimate = Estimate {{ operations: {}, bounded: {}, overwrites: 0{masks} }};",
-        rust.expr(&cost.operations),
-        cost.bounded
-    ));
+    "let mut estimate = Estimate {{ operations: {}, on_one_core: {on_one_core}, span: {span}, bounded: {}, overwrites: 0{masks} }};",
+    rust.expr(&cost.operations), cost.bounded));
     for (times, call) in &cost.calls {
         printer.call(
             call,
@@ -79,7 +83,11 @@ pub fn estimate(tables: &Tables, body: &Block, overwrites: &[(usize, Expr)]) -> 
     printer.out.text
 }
 
-impl Printer<'_> {
+impl<'t> Printer<'t> {
+    pub(super) fn new(tables: &'t Tables) -> Self {
+        Self { rust: Rust(tables), out: Text::default(), split: None, plans: None, copied: Vec::new() }
+    }
+
     /// Where an argument or a table is in host memory.
     pub(super) fn host_pointer(&self, buffer: BufferId) -> String {
         let (Buffer { space, element, .. }, tables, ty) =
@@ -111,7 +119,7 @@ impl Printer<'_> {
         block.iter().for_each(|stmt| self.stmt(stmt));
     }
 
-    fn braces(&mut self, head: String, body: &Block) {
+    pub(super) fn braces(&mut self, head: String, body: &Block) {
         self.out.line(head + " {");
         self.block(body);
         self.out.line("}");
@@ -149,11 +157,11 @@ impl Printer<'_> {
             }
             Kind::Atomic(access, op, value) => {
                 let combined = op.map_or("value".to_owned(), |op| rust.combine(op, value.ty, "old", "value"));
-                format!(
-                    "{{ let value = {}; atomic::update({}, |old| {combined}); }}",
-                    rust.expr(value),
-                    rust.pointer(access)
-                )
+                let update = match self.copied.contains(&access.buffer) {
+                    true => format!("{}_copy.update", rust.buffer(access.buffer)),
+                    false => "atomic::update".to_owned(),
+                };
+                format!("{{ let value = {}; {update}({}, |old| {combined}); }}", rust.expr(value), rust.pointer(access))
             }
             Kind::Check(condition, site, values) => {
                 format!(
@@ -187,7 +195,7 @@ impl Printer<'_> {
                 self.block(&each.body);
                 return each.axes.iter().for_each(|_| self.out.line("}"));
             }
-            Kind::Parallel(each) => return self.parallel(each),
+            Kind::Parallel(each) => return self.parallel(stmt.id, each),
             Kind::Call(call) if self.split.is_some() => {
                 return self.call(
                     call,
@@ -229,51 +237,5 @@ impl Printer<'_> {
         self.out.line(format!("let lent: [View; {}] = [{}];", call.views.len(), join(views)));
         self.out.line(action);
         self.out.line("}");
-    }
-
-    fn parallel(&mut self, each: &Parallel) {
-        let (rust, tables) = (self.rust, self.rust.0);
-        let work = Foresight::new(tables).cost(&each.body, &each.axes).operations;
-        let counts =
-            join((0..3).map(|axis| {
-                each.axes.get(axis).map_or("1".to_owned(), |axis| format!("{} as u64", rust.expr(&axis.1)))
-            }));
-        let nest = format!("Nest::new([{counts}], {} + 1.0, {})?", rust.expr(&work), rust.expr(&each.in_order));
-        let list = |item: &dyn Fn(VarId, Op) -> String| {
-            each.reductions.iter().map(|&(var, op)| item(var, op) + ", ").collect::<String>()
-        };
-        each.fallback.then(|| self.out.line("PROGRAM.note_fallback();"));
-        // The version to fall back on is not worth compiling three times.
-        let closure = if each.fallback { "&(move" } else { "&Isa::best(#[inline(always)] move" };
-        self.out.line(match each.reductions.is_empty() {
-            true => format!("{nest}.run({closure} |(run, y, z): Row| {{"),
-            false => {
-                let (identity, partials) = (
-                    list(&|var, op| rust.expr(&op.identity(tables.vars[var].ty))),
-                    list(&|var, _| format!("mut {}", rust.var(var))),
-                );
-                let types = list(&|var, _| tables.vars[var].ty.name().to_owned());
-                format!("{nest}.reduce(({identity}), {closure} |((run, y, z), ({partials})): (Row, ({types}))| {{")
-            }
-        });
-        each.axes
-            .iter()
-            .skip(1)
-            .zip(["y", "z"])
-            .for_each(|(axis, from)| self.out.line(format!("let {} = {from} as usize;", rust.var(axis.0))));
-        self.braces(format!("for {} in run.start as usize..run.end as usize", rust.var(each.axes[0].0)), &each.body);
-        self.out.line(format!("Ok(({}))", list(&|var, _| rust.var(var))));
-        let merges = each.reductions.iter().enumerate().map(|(k, &(var, op))| {
-            format!(
-                "{} = {}; ",
-                rust.var(var),
-                rust.combine(op, tables.vars[var].ty, &rust.var(var), &format!("part.{k}"))
-            )
-        });
-        self.out.line(if each.reductions.is_empty() {
-            "}))?;".to_owned()
-        } else {
-            format!("}}), |part| {{ {}}})?;", merges.collect::<String>())
-        });
     }
 }

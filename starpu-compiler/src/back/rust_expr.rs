@@ -135,7 +135,9 @@ impl Rust<'_> {
             ),
             Op::Input(Input::Value(offset)) => format!("(*values.add({offset}).cast::<{ty}>())"),
             Op::Input(Input::Shape(view, field)) => format!("views[{view}].{field}"),
-            Op::Thread(_) => unreachable!("only kernels have threads"),
+            Op::Lanewise("saturate") => format!("{ty}::saturate({a})"),
+            Op::Lanewise(name) => format!("lanewise::{name}({})", printed.join(", ")),
+            Op::Thread(_) | Op::Shuffle => unreachable!("only kernels have threads"),
         }
     }
 }

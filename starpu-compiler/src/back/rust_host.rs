@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::join;
 use super::rust::{Printer, outer_buffers};
 use super::rust_expr::Rust;
-use super::{Text, join};
 use crate::ir::*;
 use crate::plan::split::{Kernel, Split};
 use crate::prim::Prim;
@@ -18,7 +18,7 @@ pub fn device(tables: &Tables, split: &Split) -> String {
     let (rust, mut body) = (Rust(tables), Vec::new());
     let mut buffers: BTreeSet<_> = split.kernels.iter().flat_map(|kernel| parameters(tables, kernel)).collect();
     buffers.extend(outer_buffers(tables, &split.host).into_iter().chain(split.frame.iter().copied()));
-    let (mut printer, mut frame) = (Printer { rust, out: Text::default(), split: Some(split) }, 0);
+    let (mut printer, mut frame) = (Printer { split: Some(split), ..Printer::new(tables) }, 0);
     for buffer in buffers {
         let (name, space, bytes) = (rust.buffer(buffer), &tables.buffers[buffer].space, tables.bytes(buffer));
         match space {

@@ -49,6 +49,10 @@ pub enum Op {
     Bits,
     /// A method that both languages have, by its Rust name.
     Math(&'static str),
+    /// A function of `starpu_core`'s `lanewise`, which is fit for vector lanes.
+    Lanewise(&'static str),
+    /// On CUDA, its first operand as the thread has it whose number differs in the bits of the second.
+    Shuffle,
     /// `a + k * step`, for `usize`s `k` and `step`, which is known to fit the type.
     Nth,
     /// `a - k * step`, likewise.
@@ -86,6 +90,8 @@ pub enum Thread {
     /// Its number in its block, and the size of that.
     Lane,
     Lanes,
+    /// How many neighbouring threads can [`Op::Shuffle`], as a logarithm.
+    WarpBits,
     /// Its block's number among all.
     Block,
     /// Whether another thread of this launch is seen to have failed.
@@ -226,6 +232,13 @@ impl Expr {
         }
     }
 
+    /// The number of nodes.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        self.each(&mut |_| size += 1);
+        size
+    }
+
     pub fn any(&self, test: impl Fn(&Node) -> bool) -> bool {
         let mut found = false;
         self.each(&mut |expr| found |= test(&expr.node));
@@ -248,7 +261,7 @@ impl Expr {
 
     /// The expression with each variable replaced, unless one has no replacement or the result is large.
     pub fn substitute(&self, value: &impl Fn(VarId) -> Option<Self>) -> Option<Self> {
-        let (mut complete, mut size) = (true, 0);
+        let mut complete = true;
         let result = self.map(&mut |expr| match expr.as_var().map(value) {
             Some(Some(replacement)) => replacement,
             found => {
@@ -256,8 +269,7 @@ impl Expr {
                 expr
             }
         });
-        result.each(&mut |_| size += 1);
-        (complete && size <= 100).then_some(result)
+        (complete && result.size() <= 100).then_some(result)
     }
 }
 

@@ -71,6 +71,14 @@ impl Kind {
             .for_each(|expr| expr.each(&mut |expr| expr.as_var().into_iter().for_each(&mut *visit)));
     }
 
+    /// The same, and on the variable that it assigns.
+    pub fn each_mention(&self, visit: &mut impl FnMut(VarId)) {
+        self.each_read(visit);
+        if let Self::Assign(Target::Var(var), ..) = self {
+            visit(*var);
+        }
+    }
+
     /// Calls `visit` on each buffer that the statement itself uses, and says whether it may read it.
     pub fn each_buffer(&self, visit: &mut impl FnMut(BufferId, bool)) {
         for expr in self.exprs() {

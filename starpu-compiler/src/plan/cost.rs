@@ -2,11 +2,25 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::lanes::Plans;
 use crate::ir::*;
 use crate::prim::Prim;
 
 /// The turns assumed of a loop whose length cannot be foreseen.
-const GUESS: f64 = 16.0;
+pub const GUESS: f64 = 16.0;
+/// Operations that one thread of a device makes in the time of a launch.
+const LAUNCH: f64 = 1000.0;
+
+/// What a cost counts.
+#[derive(Clone, Copy)]
+pub enum Measure<'p> {
+    /// Every operation.
+    Work,
+    /// The same, where a vector operation counts once.
+    OnOneCore(&'p Plans),
+    /// Those that must follow each other, however many threads there are.
+    Span,
+}
 
 /// Simple operations, as an `f64` expression.
 pub struct Cost {
@@ -21,30 +35,32 @@ fn number(value: f64) -> Expr {
     Expr::float(value, Prim::F64)
 }
 
+/// The cost of an expression's last step.
+pub fn own_weight(expr: &Expr) -> f64 {
+    const QUICK: [&str; 9] =
+        ["abs", "floor", "ceil", "trunc", "copysign", "mul_add", "count_ones", "leading_zeros", "trailing_zeros"];
+    match &*expr.node {
+        Node::Op(Op::Math(name), _) if QUICK.contains(name) => 1.0,
+        Node::Op(Op::Div | Op::Rem | Op::Math("sqrt" | "round" | "round_ties_even") | Op::Lanewise("saturate"), _) => {
+            8.0
+        }
+        Node::Op(Op::Math(_) | Op::Lanewise(_), _) => 40.0,
+        Node::Op(Op::Opaque | Op::Input(_), _) => 0.0,
+        Node::Op(..) | Node::Load(_) => 1.0,
+        _ => 0.0,
+    }
+}
+
 fn weight(expr: &Expr) -> f64 {
     let mut total = 0.0;
-    expr.each(&mut |expr| {
-        total += match &*expr.node {
-            Node::Op(
-                Op::Math(
-                    "abs" | "floor" | "ceil" | "trunc" | "copysign" | "mul_add" | "count_ones" | "leading_zeros"
-                    | "trailing_zeros",
-                ),
-                _,
-            ) => 1.0,
-            Node::Op(Op::Div | Op::Rem | Op::Math("sqrt" | "round" | "round_ties_even"), _) => 8.0,
-            Node::Op(Op::Math(_), _) => 40.0,
-            Node::Op(Op::Opaque | Op::Input(_), _) => 0.0,
-            Node::Op(..) | Node::Load(_) => 1.0,
-            _ => 0.0,
-        }
-    });
+    expr.each(&mut |expr| total += own_weight(expr));
     total
 }
 
 /// Works out expressions ahead of the code that computes them.
 pub struct Foresight<'t> {
     tables: &'t Tables,
+    measure: Measure<'t>,
     /// Variables of the code in question, with their values if those can be foreseen.
     inner: HashMap<VarId, Option<Expr>>,
     /// Those whose value is only typical.
@@ -52,8 +68,8 @@ pub struct Foresight<'t> {
 }
 
 impl<'t> Foresight<'t> {
-    pub fn new(tables: &'t Tables) -> Self {
-        Self { tables, inner: HashMap::new(), typical: HashSet::new() }
+    pub fn new(tables: &'t Tables, measure: Measure<'t>) -> Self {
+        Self { tables, measure, inner: HashMap::new(), typical: HashSet::new() }
     }
 
     fn foresee(&self, expr: &Expr) -> Option<Expr> {
@@ -123,12 +139,21 @@ impl<'t> Foresight<'t> {
                     continue;
                 }
                 Kind::For(each) => self.turns(each.var, &each.start, &each.end, cost),
-                Kind::Parallel(each) => each
-                    .axes
-                    .iter()
-                    .map(|(var, count)| self.turns(*var, &Expr::index(0), count, cost))
-                    .reduce(|a, b| a.mul(&b))
-                    .expect("a loop has an axis"),
+                Kind::Parallel(each) if each.fallback => continue,
+                Kind::Parallel(each) => {
+                    let counts = each.axes.iter().map(|(var, count)| self.turns(*var, &Expr::index(0), count, cost));
+                    let turns = counts.reduce(|a, b| a.mul(&b)).expect("a loop has an axis");
+                    match self.measure {
+                        Measure::OnOneCore(plans) if let Some(plan) = plans.get(&stmt.id) => {
+                            turns.mul(&number(plan.gain.recip()))
+                        }
+                        Measure::Work | Measure::OnOneCore(_) => turns,
+                        Measure::Span => {
+                            straight += if each.kind == Parallelism::Lanes { 10.0 } else { LAUNCH };
+                            number(1.0)
+                        }
+                    }
+                }
                 Kind::Loop(_) => {
                     cost.bounded = false;
                     number(GUESS)

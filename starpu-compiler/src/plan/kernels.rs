@@ -11,6 +11,8 @@ pub const MAX_PARTS: u64 = 1024;
 const BLOCK: u64 = 256;
 /// A thread that can fail looks for others' failures after this many iterations.
 const PATIENCE: u64 = 64;
+/// The bytes at the start of a histogram that each block counts in shared memory.
+const SHARED_BINS: u64 = 4096;
 
 #[derive(Default)]
 pub struct Built {
@@ -24,6 +26,8 @@ pub struct Built {
     pub fallible: bool,
     /// Whether no iteration depends on another through memory.
     pub independent: bool,
+    /// Whether each block has work to do at its end, so that there should be few.
+    pub merges: bool,
 }
 
 impl Built {
@@ -65,10 +69,16 @@ pub fn serial(tables: &mut Tables, mut body: Block, at: Place) -> Built {
 
 pub fn parallel(tables: &mut Tables, each: Parallel, partials: &[Partial], at: Place) -> Built {
     let (mut this, is_groups) = (builder(tables, at), each.kind == Parallelism::Groups);
+    let histograms = super::scatter::scattered(this.tables, &each);
     (this.built.lanes, this.built.per_lane) = (is_groups.then(|| each.group_size()), each.per_lane);
     this.built.independent =
         each.in_order.is(0) && !each.body.iter().any(|stmt| stmt.contains(&|kind| matches!(kind, Kind::Atomic(..))));
-    let (mut kernel, mut body) = (this.start_reductions(&each.reductions), each.body);
+    let (mut kernel, mut body, mut merges) = (this.start_reductions(&each.reductions), each.body, Vec::new());
+    // Three of these, and the trees of reductions, fit the shared memory of any device.
+    for histogram in histograms.into_iter().take(3) {
+        merges.push(this.count_in_shared_memory(histogram, &mut body, &mut kernel));
+    }
+    this.built.merges = !merges.is_empty() || !partials.is_empty();
     if is_groups {
         let outer = each.reductions.iter().map(|reduction| reduction.0).collect();
         let failed = has_check(&body).then(|| this.shared("failed", Prim::U32, 1));
@@ -101,6 +111,7 @@ pub fn parallel(tables: &mut Tables, each: Parallel, partials: &[Partial], at: P
         body = vec![this.stmt(Kind::For(Box::new(For { var, start, end, step: Some(step), body })))];
     }
     kernel.push(this.stmt(Kind::Block(this.exit, body)));
+    kernel.extend(merges.into_iter().flatten());
     for Partial { var, op, parts, .. } in partials {
         let total = this.combine(*var, *op, &mut kernel);
         kernel.push(this.leader(Kind::Assign(
@@ -192,6 +203,40 @@ impl Builder<'_> {
         });
     }
 
+    /// Sends accumulations into the first elements of a buffer to a copy in shared memory. Returns the code that merges it.
+    fn count_in_shared_memory(
+        &mut self,
+        (buffer, ty, op): (BufferId, Prim, Op),
+        body: &mut Block,
+        before: &mut Block,
+    ) -> [Stmt; 2] {
+        let (length, identity) = (SHARED_BINS / ty.bytes(), op.identity(ty));
+        let bins = self.shared(&format!("{} {buffer}", self.tables.buffers[buffer].name), ty, length);
+        before.extend([Kind::Fill(bins, identity.clone()), Kind::Barrier].map(|kind| self.stmt(kind)));
+        rewrite(body, &mut |stmt, into| match &stmt.kind {
+            Kind::Atomic(access, op, value) if access.buffer == buffer => {
+                let near = vec![self.stmt(Kind::Atomic(Access::element(bins, access.position()), *op, value.clone()))];
+                into.push(self.stmt(Kind::If(access.position().lt(&Expr::index(length)), near, vec![stmt])));
+            }
+            _ => into.push(stmt),
+        });
+        // A bin that has changed is in bounds.
+        let bits = |value: &Expr| {
+            if ty.is_float() { Expr::op(Op::Bits, ty.unsigned(), vec![value.clone()]) } else { value.clone() }
+        };
+        let merge = self.over_lanes(Expr::index(length), |this, k| {
+            let mut turn = Vec::new();
+            let part = this.define("part", Expr::load(Access::element(bins, k.clone()), ty), &mut turn);
+            let merge = this.when(
+                bits(&part).equals(&bits(&identity)).not(),
+                [Kind::Atomic(Access::element(buffer, k), Some(op), part)],
+            );
+            turn.push(this.stmt(merge));
+            turn
+        });
+        [self.stmt(Kind::Barrier), merge]
+    }
+
     fn start_reductions(&mut self, reductions: &[(VarId, Op)]) -> Block {
         let start = |&(var, op): &(VarId, Op)| {
             [Kind::Declare(var), Kind::Assign(Target::Var(var), None, op.identity(self.tables.vars[var].ty))]
@@ -199,28 +244,35 @@ impl Builder<'_> {
         reductions.iter().flat_map(start).collect::<Vec<_>>().into_iter().map(|kind| self.stmt(kind)).collect()
     }
 
-    /// Merges every thread's `var` in a fixed tree, and gives each thread the result.
+    /// Merges every thread's `var` in a fixed tree, and gives each thread the result. Shuffles make its first levels.
     fn combine(&mut self, var: VarId, op: Op, into: &mut Block) -> Expr {
-        let (ty, lane, width) =
-            (self.tables.vars[var].ty, Expr::thread(Thread::Lane), self.built.threads().next_power_of_two());
-        let tree = self.shared("tree", ty, self.built.threads());
-        let slot = |at: &Expr| Access::element(tree, at.clone());
-        into.extend(
-            [Kind::Assign(Target::Memory(slot(&lane)), None, self.tables.read(var)), Kind::Barrier]
-                .map(|kind| self.stmt(kind)),
+        let (ty, bits, threads) = (self.tables.vars[var].ty, Expr::thread(Thread::WarpBits), self.built.threads());
+        let (tree, level, lane) = (
+            self.shared("tree", ty, threads),
+            self.tables.var("level", Prim::Usize, false),
+            Expr::thread(Thread::Lane),
         );
-        let (level, mut body) = (self.tables.var("level", Prim::Usize, false), Vec::new());
-        let half = self.define("half", Expr::index(width / 2).binary(Op::Shr, &self.tables.read(level)), &mut body);
-        let merge = Kind::Assign(Target::Memory(slot(&lane)), Some(op), Expr::load(slot(&lane.add(&half)), ty));
-        let merge = self.when(lane.lt(&half).and(&lane.add(&half).lt(&Expr::thread(Thread::Lanes))), [merge]);
-        body.extend([merge, Kind::Barrier].map(|kind| self.stmt(kind)));
-        into.push(self.stmt(Kind::For(Box::new(For {
-            var: level,
-            start: Expr::index(0),
-            end: Expr::index(width.ilog2().into()),
-            step: None,
-            body,
-        }))));
+        let (slot, distance) =
+            (|at: &Expr| Access::element(tree, at.clone()), Expr::index(1).binary(Op::Shl, &self.tables.read(level)));
+        let levels = |this: &mut Self, start: Expr, end: Expr, body: Vec<Kind>| {
+            let body = body.into_iter().map(|kind| this.stmt(kind)).collect();
+            Kind::For(Box::new(For { var: level, start, end, step: None, body }))
+        };
+        let other = Expr::op(Op::Shuffle, ty, vec![self.tables.read(var), distance.cast(Prim::U32)]);
+        let theirs = self.tables.var("theirs", ty, false);
+        let exchange =
+            vec![Kind::Let(theirs, other), Kind::Assign(Target::Var(var), Some(op), self.tables.read(theirs))];
+        let partner = lane.add(&distance);
+        let merge = Kind::Assign(Target::Memory(slot(&lane)), Some(op), Expr::load(slot(&partner), ty));
+        let leads = lane.and(&distance.add(&distance).sub(&Expr::index(1))).equals(&Expr::index(0));
+        let merge = self.when(leads.and(&partner.lt(&Expr::thread(Thread::Lanes))), [merge]);
+        let steps = [
+            levels(self, Expr::index(0), bits.clone(), exchange),
+            Kind::Assign(Target::Memory(slot(&lane)), None, self.tables.read(var)),
+            Kind::Barrier,
+            levels(self, bits, Expr::index(threads.next_power_of_two().ilog2().into()), vec![merge, Kind::Barrier]),
+        ];
+        into.extend(steps.map(|kind| self.stmt(kind)));
         let total = self.define("total", Expr::load(first(tree), ty), into);
         into.push(self.stmt(Kind::Barrier));
         total

@@ -2,5 +2,7 @@
 
 pub mod cost;
 pub mod kernels;
+pub mod lanes;
+pub mod scatter;
 pub mod split;
 pub mod tidy;

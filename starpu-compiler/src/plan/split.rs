@@ -55,15 +55,8 @@ pub fn split(tables: &mut Tables, body: Block) -> Split {
     Split { host, kernels: splitter.kernels, frame: splitter.frame }
 }
 
-fn each_mention(kind: &Kind, visit: &mut impl FnMut(VarId)) {
-    kind.each_read(visit);
-    if let Kind::Assign(Target::Var(var), ..) = kind {
-        visit(*var);
-    }
-}
-
 fn mentions_in(block: &[Stmt], mut counts: HashMap<VarId, usize>) -> HashMap<VarId, usize> {
-    each_stmt(block, &mut |stmt| each_mention(&stmt.kind, &mut |var| *counts.entry(var).or_insert(0) += 1));
+    each_stmt(block, &mut |stmt| stmt.kind.each_mention(&mut |var| *counts.entry(var).or_insert(0) += 1));
     counts
 }
 
@@ -88,7 +81,7 @@ impl Splitter<'_> {
         touches_data(stmt)
             || stmt.contains(&|kind| {
                 let mut found = false;
-                each_mention(kind, &mut |var| found |= self.on_device.contains(&var));
+                kind.each_mention(&mut |var| found |= self.on_device.contains(&var));
                 found
             })
     }
@@ -273,11 +266,11 @@ impl Splitter<'_> {
                 }
             })
             .collect();
-        let (counts, reduces) = (each.axes.iter().map(|axis| axis.1.clone()).collect(), !partials.is_empty());
-        let blocks = reduces.then(|| self.tables.var("blocks", Prim::Usize, false));
+        let counts = each.axes.iter().map(|axis| axis.1.clone()).collect();
+        let blocks = (!partials.is_empty()).then(|| self.tables.var("blocks", Prim::Usize, false));
         let fallback = each.fallback;
         let built = kernels::parallel(self.tables, each, &partials, at);
-        let lanes = Expr::index(built.lanes.unwrap_or(0));
+        let (lanes, reduces) = (Expr::index(built.lanes.unwrap_or(0)), built.merges);
         let launch = Launch { counts, lanes, reduces, in_order, fallback, blocks, ..self.launch(built, at) };
         host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
         if let Some(blocks) = blocks {

@@ -89,9 +89,7 @@ fn fold_block(tables: &Tables, block: &mut Block, uses: &HashMap<VarId, u32>) {
         stmt.kind.blocks_mut().for_each(|inner| fold_block(tables, inner, uses));
         match &stmt.kind {
             Kind::Let(var, value) => {
-                let mut size = 0;
-                value.each(&mut |_| size += 1);
-                if tables.vars[*var].name.is_empty() && uses.get(var) == Some(&1) && size <= READABLE {
+                if tables.vars[*var].name.is_empty() && uses.get(var) == Some(&1) && value.size() <= READABLE {
                     open.insert(*var, done.len());
                 }
             }

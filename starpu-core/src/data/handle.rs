@@ -126,7 +126,7 @@ impl<'a, K: Kind + ?Sized> Handle<'a, K> {
 }
 
 /// The `n` contiguous, balanced pieces of `0..length`.
-fn pieces(length: usize, n: usize) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn pieces(length: usize, n: usize) -> impl Iterator<Item = Range<usize>> {
     let edge = move |k: usize| k * (length / n) + k.min(length % n);
     (0..n).map(move |k| edge(k)..edge(k + 1))
 }

@@ -14,8 +14,8 @@ pub(crate) mod root;
 
 pub use csr::{Csr, CsrRef};
 pub use guard::{ReadGuard, WriteGuard};
-pub(crate) use handle::Owner;
 pub use handle::{CsrHandle, Handle, MatrixHandle, Tiles, VariableHandle, VectorHandle};
+pub(crate) use handle::{Owner, pieces};
 pub use kinds::{Kind, KindMut, Variable};
 pub use matrix::Matrix;
 pub use matrix_view::{MatrixMut, MatrixRef};

@@ -100,6 +100,10 @@ pub struct Param {
 pub struct Estimate {
     /// Simple operations in all.
     pub operations: f64,
+    /// The same for one core, where a vector operation counts once.
+    pub on_one_core: f64,
+    /// Those that must follow each other, however many threads a device has.
+    pub span: f64,
     /// Whether `operations` is an upper bound, and not a guess at loops whose length lies in the data.
     pub bounded: bool,
     /// A bit for each view that the task overwrites wholly before reading it.
@@ -115,6 +119,8 @@ impl Estimate {
         // SAFETY: the caller's contract.
         let call = callee.estimate.map_or(Self::default(), |predict| unsafe { predict(values, views) });
         self.operations += times * call.operations;
+        self.on_one_core += times * call.on_one_core;
+        self.span += times * call.span;
         self.bounded &= call.bounded;
     }
 }

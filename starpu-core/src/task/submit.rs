@@ -27,7 +27,7 @@ impl Shared {
             // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
             let predicted = unsafe { predict(task.values.address(), &views) };
             let on_cpu = self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
-            let tiny = task.codelet.compiled && predicted.bounded && predicted.operations <= TINY;
+            let tiny = task.codelet.compiled && predicted.bounded && predicted.on_one_core <= TINY;
             if tiny
                 && on_cpu
                 && !private

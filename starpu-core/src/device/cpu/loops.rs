@@ -1,4 +1,5 @@
-//! A parallel loop is a counter of chunks. The task's own worker runs them, and idle workers join in.
+//! A parallel loop is a list of chunks. The task's own worker runs them, and idle workers join in. Each starts on a
+//! stretch of its own, so that a repeated loop finds its data in the same cache.
 //!
 //! The owner never runs anything else while it waits, so a short loop cannot end up behind an unrelated task.
 
@@ -7,21 +8,25 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
+use crate::data::pieces;
 use crate::runtime::Shared;
-use crate::sched::queues::Queues;
 use crate::sync::relax;
 use crate::{Error, Result};
 
 thread_local! {
     /// On a worker: its runtime.
     static CREW: Cell<*const Shared> = const { Cell::new(std::ptr::null()) };
+    /// And its number.
+    static WORKER: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Lets the loops that `work` starts on this thread call on the other workers.
-pub(super) fn enrol(shared: &Shared, work: impl FnOnce()) {
+pub(super) fn enrol(shared: &Shared, index: usize, work: impl FnOnce()) {
     CREW.set(shared);
+    WORKER.set(index);
     work();
     CREW.set(std::ptr::null());
 }
@@ -37,8 +42,8 @@ type Body<'a> = dyn Fn(usize) -> Result<()> + Sync + 'a;
 struct Loop {
     /// Valid while any chunk is unfinished.
     body: *const Body<'static>,
-    chunks: usize,
-    next: AtomicUsize,
+    /// The next chunk of each stretch, and its end.
+    stretches: Box<[CachePadded<(AtomicUsize, usize)>]>,
     unfinished: AtomicUsize,
     failure: Mutex<Option<Error>>,
     owner: Thread,
@@ -69,19 +74,28 @@ impl Helper {
 impl Loop {
     /// Claims and runs chunks until none is left. Returns whether this thread finished the loop.
     fn run_chunks(&self) -> bool {
-        let mut done = 0;
-        loop {
-            let chunk = self.next.fetch_add(1, Ordering::Relaxed);
-            if chunk >= self.chunks {
-                return done > 0 && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done;
-            }
-            done += 1;
-            // SAFETY: this chunk is unfinished, so the owner is still inside `for_each_chunk`.
-            if let Err(error) = Error::catch(|| unsafe { (*self.body)(chunk) }) {
-                self.failure.lock().get_or_insert(error);
-                done += self.chunks.saturating_sub(self.next.swap(self.chunks, Ordering::Relaxed));
+        let (mut done, (before, after)) = (0, self.stretches.split_at(WORKER.get() % self.stretches.len()));
+        for (next, end) in after.iter().chain(before).map(|stretch| &**stretch) {
+            while let chunk = next.fetch_add(1, Ordering::Relaxed)
+                && chunk < *end
+            {
+                done += 1;
+                // SAFETY: this chunk is unfinished, so the owner is still inside `for_each_chunk`.
+                if let Err(error) = Error::catch(|| unsafe { (*self.body)(chunk) }) {
+                    self.failure.lock().get_or_insert(error);
+                    done += self
+                        .stretches
+                        .iter()
+                        .map(|rest| rest.1.saturating_sub(rest.0.swap(rest.1, Ordering::Relaxed)))
+                        .sum::<usize>();
+                }
             }
         }
+        done > 0 && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done
+    }
+
+    fn has_chunks(&self) -> bool {
+        self.stretches.iter().any(|stretch| stretch.0.load(Ordering::Relaxed) < stretch.1)
     }
 }
 
@@ -94,7 +108,7 @@ impl Loops {
     fn change(&self, change: impl FnOnce(&mut Vec<Arc<Loop>>)) -> Option<Arc<Loop>> {
         let mut open = self.open.lock();
         change(&mut open);
-        open.retain(|entry| entry.next.load(Ordering::Relaxed) < entry.chunks);
+        open.retain(|entry| entry.has_chunks());
         self.count.store(open.len(), Ordering::Release);
         open.first().cloned()
     }
@@ -121,18 +135,19 @@ pub fn available_workers() -> usize {
 /// # Errors
 /// The error of a call that fails. No chunk starts after that.
 pub fn for_each_chunk(chunks: usize, body: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    let shared =
-        with_runtime(|shared| (chunks > 1 && shared.config.cpus > 1).then(|| share(&shared.queues, chunks, &body)));
+    let shared = with_runtime(|shared| {
+        (chunks > 1 && shared.config.cpus > 1).then(|| share(shared, chunks.min(usize::MAX / 2), &body))
+    });
     shared.flatten().unwrap_or_else(|| (0..chunks).try_for_each(&body))
 }
 
-fn share(queues: &Queues, chunks: usize, body: &Body<'_>) -> Result<()> {
+fn share(Shared { queues, config, .. }: &Shared, chunks: usize, body: &Body<'_>) -> Result<()> {
+    let stretch = |chunks: std::ops::Range<usize>| (AtomicUsize::new(chunks.start), chunks.end).into();
     let shared = Arc::new(Loop {
         // SAFETY: only the lifetime changes, and this function returns only when every chunk has finished.
         body: unsafe { std::mem::transmute::<*const Body<'_>, *const Body<'static>>(body) },
-        chunks: chunks.min(usize::MAX / 2),
-        next: AtomicUsize::new(0),
-        unfinished: AtomicUsize::new(chunks.min(usize::MAX / 2)),
+        stretches: pieces(chunks, config.cpus.min(chunks)).map(stretch).collect(),
+        unfinished: AtomicUsize::new(chunks),
         failure: Mutex::new(None),
         owner: thread::current(),
     });

@@ -1,14 +1,17 @@
 //! The CPU workers, and the parallel loops that they share.
 
 pub mod atomic;
+mod copies;
 mod isa;
+pub mod lanewise;
 mod loops;
 mod nest;
 mod worker;
 
+pub use copies::Copies;
 pub use isa::Isa;
 pub(crate) use loops::{Loops, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;
-pub use nest::{Nest, Row};
+pub use nest::{Nest, Row, sweep};
 pub(crate) use worker::{Counters, run_worker};

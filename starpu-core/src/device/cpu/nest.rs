@@ -8,9 +8,7 @@ use super::for_each_chunk;
 use crate::{Error, ErrorKind, Result};
 
 /// Operations under which a chunk is not worth another core.
-const CHUNK_WORK: f64 = 60_000.0;
-/// Iterations under which a chunk of a reduction is not worth its partial result.
-const REDUCTION_CHUNK: u64 = 256;
+const CHUNK_WORK: f64 = 16_000.0;
 const MAX_CHUNKS: u64 = 1024;
 
 /// A run of the innermost counter, and the two outer counters.
@@ -22,6 +20,8 @@ pub struct Nest {
     counts: [u64; 3],
     total: u64,
     work: f64,
+    /// The iterations that run side by side.
+    lanes: u64,
     in_order: bool,
 }
 
@@ -34,13 +34,33 @@ pub(crate) fn total(counts: [u64; 3]) -> Result<u64> {
 impl Nest {
     /// A loop that runs on one core, first iteration to last, if `in_order` is set.
     #[inline]
-    pub fn new(counts: [u64; 3], work: f64, in_order: bool) -> Result<Self> {
-        Ok(Self { counts, total: total(counts)?, work, in_order })
+    pub fn new(counts: [u64; 3], work: f64, lanes: u64, in_order: bool) -> Result<Self> {
+        Ok(Self { counts, total: total(counts)?, work, lanes, in_order })
     }
 
     #[inline]
     fn is_small(&self) -> bool {
         self.in_order || self.total as f64 * self.work < 2.0 * CHUNK_WORK
+    }
+
+    pub(super) fn iterations(&self) -> u64 {
+        self.total
+    }
+
+    /// The most threads that may run its rows.
+    pub(super) fn threads(&self) -> usize {
+        if self.is_small() { 1 } else { super::with_runtime(|shared| shared.config.cpus).unwrap_or(1) }
+    }
+
+    /// Rounds a chunk up to whole rows or to whole blocks of lanes. Few iterations make do with a vector each.
+    fn rounded(&self, size: u64) -> u64 {
+        let unit = match size {
+            _ if size >= self.counts[0] => self.counts[0],
+            64.. => 64,
+            _ if self.total >= 8 * self.lanes => self.lanes,
+            _ => self.lanes.min(16),
+        };
+        size.checked_next_multiple_of(unit).unwrap_or(self.total)
     }
 
     /// Passes the rows of chunk `k`, which holds `size` iterations, to `row`.
@@ -65,18 +85,17 @@ impl Nest {
     /// # Safety
     /// Rows may run at once on other threads, although `row` holds raw pointers.
     #[inline]
-    pub unsafe fn run(self, row: &dyn Fn(Row) -> Result<()>) -> Result<()> {
+    pub unsafe fn run(self, row: &dyn Fn((Row, ())) -> Result<()>) -> Result<()> {
         if self.total == 0 {
             return Ok(());
         } else if self.is_small() {
-            return self.rows(0, self.total, row);
+            return self.rows(0, self.total, |run| row((run, ())));
         }
-        let chunks = ((self.total as f64 * self.work / CHUNK_WORK) as u64).clamp(1, MAX_CHUNKS);
-        let size = self.total.div_ceil(chunks);
-        // Whole vectors, where there are enough iterations for that.
-        let size = if size > 64 { size.saturating_add(63) / 64 * 64 } else { size };
-        let row = Racy(row);
-        for_each_chunk(self.total.div_ceil(size) as usize, |k| self.rows(k as u64, size, row.get()))
+        // A worker takes many chunks, so that their number need not grow as fast as the work.
+        let chunks = (2.0 * (self.total as f64 * self.work / CHUNK_WORK).sqrt()) as u64;
+        let (size, row) =
+            (self.rounded(self.total.div_ceil(chunks.max(self.threads() as u64).min(MAX_CHUNKS))), Racy(row));
+        for_each_chunk(self.total.div_ceil(size) as usize, |k| self.rows(k as u64, size, |run| row.get()((run, ()))))
     }
 
     /// Runs every row, each chunk folding into its own copy of `identity`, and passes the copies to `merge` in order.
@@ -94,7 +113,7 @@ impl Nest {
         if self.total == 0 {
             return Ok(());
         }
-        let size = if self.in_order { self.total } else { reduction_chunk(self.total) };
+        let size = if self.in_order { self.total } else { self.rounded(reduction_chunk(self.total)) };
         let row = Racy(row);
         let fold = |k| {
             let mut partial = identity;
@@ -111,13 +130,24 @@ impl Nest {
     }
 }
 
-/// About the square root of `total` times 16: few iterations may each be long, and many need few chunks.
+/// Few iterations may each be long, and many need few chunks.
 fn reduction_chunk(total: u64) -> u64 {
-    if total <= 16 * REDUCTION_CHUNK {
-        total.div_ceil(16).next_power_of_two()
-    } else {
-        (16 * total.isqrt()).max(total.div_ceil(MAX_CHUNKS)).next_multiple_of(REDUCTION_CHUNK)
-    }
+    total.div_ceil(16).min(64 * total.isqrt()).max(total.div_ceil(MAX_CHUNKS))
+}
+
+/// Runs a row in blocks of `WIDTH` iterations, and then the rest as one shorter block. `blocks` takes the first
+/// iteration, the number of blocks, their length and the totals so far. It is inlined twice, so that the whole blocks
+/// have a constant length.
+#[inline(always)]
+pub fn sweep<const WIDTH: usize, T>(
+    run: Range<u64>,
+    totals: T,
+    blocks: impl Fn(usize, usize, usize, T) -> Result<T>,
+) -> Result<T> {
+    let (start, length) = (run.start as usize, (run.end - run.start) as usize);
+    let (whole, rest) = (length / WIDTH, length % WIDTH);
+    let totals = if whole > 0 { blocks(start, whole, WIDTH, totals)? } else { totals };
+    if rest > 0 { blocks(start + whole * WIDTH, 1, rest, totals) } else { Ok(totals) }
 }
 
 /// A body that the compiler has proved free of races.

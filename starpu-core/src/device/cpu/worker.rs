@@ -37,7 +37,7 @@ fn bump(counter: &AtomicU64) -> u64 {
 pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
     let _inside = InsideTask::enter();
     let (queues, counters) = (&shared.queues, &shared.counters[index]);
-    loops::enrol(shared, || {
+    loops::enrol(shared, index, || {
         let mut ready = ReadyList::new();
         let mut lingers = false;
         while let Some(first) = search(shared, index, local, lingers) {

@@ -1,0 +1,99 @@
+//! The kernels, as in `peers/loops.h`. Each is a function of one element, which a codelet and rayon both call.
+
+#![allow(unused_variables, reason = "all kernels take the same parameters")]
+
+use starpu::prelude::*;
+
+use crate::shapes::kernels;
+
+kernels! {
+    map axpy: f32 = axpy_at;
+    map triad: f64 = triad_at;
+    grid stencil: f32 = stencil_at;
+    sum dot: f32 = dot_at;
+    bins histogram: u32 = bin_at;
+    rows nbody: f32 = nbody_at;
+    grid mandelbrot: f32 = mandelbrot_at;
+    map black_scholes: f32 = black_scholes_at;
+    map hash: u32 = hash_at;
+    rows matvec_by_rows: f64 = row_at;
+    rows matvec_by_columns: f32 = column_at;
+}
+
+#[device]
+fn axpy_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    2.5 * a[i] + b[i]
+}
+
+#[device]
+fn triad_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
+    a[i] * b[i] + a[i]
+}
+
+#[device]
+fn stencil_at(side: usize, a: &[f32], b: &[f32], i: usize, j: usize) -> f32 {
+    let at = j * side + i;
+    a[at] + 0.2 * (a[at - 1] + a[at + 1] + a[at - side] + a[at + side] - 4.0 * a[at])
+}
+
+#[device]
+fn dot_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    a[i] * b[i]
+}
+
+#[device]
+fn bin_at(a: u32) -> usize {
+    (a >> 24) as usize
+}
+
+#[device]
+fn nbody_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    let (x, y, mut pull) = (a[i], b[i], 0.0);
+    for j in 0..side {
+        let (dx, dy) = (a[j] - x, b[j] - y);
+        let squared = dx * dx + dy * dy + 1e-4;
+        pull += (dx + dy + 2.0) / (squared * squared.sqrt());
+    }
+    pull
+}
+
+#[device]
+fn mandelbrot_at(side: usize, a: &[f32], b: &[f32], i: usize, j: usize) -> f32 {
+    let (re, im) = (3.0 * i as f32 / side as f32 - 2.0, 2.0 * j as f32 / side as f32 - 1.0);
+    let (mut x, mut y, mut steps) = (0.0, 0.0, 0);
+    while steps < 64 && x * x + y * y <= 4.0 {
+        (x, y, steps) = (x * x - y * y + re, 2.0 * x * y + im, steps + 1);
+    }
+    steps as f32
+}
+
+#[device]
+fn normal(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
+    let series = 0.319_381_5 + t * (-0.356_563_8 + t * (1.781_478 + t * (-1.821_256 + t * 1.330_274)));
+    let tail = (-0.5 * x * x).exp() * 0.398_942_3 * t * series;
+    if x > 0.0 { 1.0 - tail } else { tail }
+}
+
+#[device]
+fn black_scholes_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    let (spot, years) = (50.0 + 100.0 * a[i], 0.25 + b[i]);
+    let spread = 0.3 * years.sqrt();
+    let d = ((spot / 100.0).ln() + 0.065 * years) / spread;
+    spot * normal(d) - 100.0 * (-0.02 * years).exp() * normal(d - spread)
+}
+
+#[device]
+fn hash_at(side: usize, a: &[u32], b: &[u32], i: usize) -> u32 {
+    (0..8).fold(a[i], |h, _| (h ^ h >> 15).wrapping_mul(0x2c1b_3c6d).wrapping_add(b[i]))
+}
+
+#[device]
+fn row_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
+    (0..side).map(|j| a[i * side + j] * b[j]).sum()
+}
+
+#[device]
+fn column_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    (0..side).map(|j| a[j * side + i] * b[j]).sum()
+}

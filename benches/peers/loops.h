@@ -1,0 +1,76 @@
+/* The kernels of benches/loops/kernels.rs, in what C and ISPC have in common. The includer defines UNIFORM and the
+ * four shapes: MAP sets y[i] for i < n, ROWS for i < side, GRID sets the inside of a square, and SUM sets y[0]. */
+#define ARRAYS(T) UNIFORM int side, UNIFORM const T a[], UNIFORM const T b[]
+#define AT(T, name) static inline T name##_at(ARRAYS(T), int i)
+#define AT2(T, name) static inline T name##_at(ARRAYS(T), int i, UNIFORM int j)
+
+AT(float, axpy) { return 2.5f * a[i] + b[i]; }
+MAP(float, axpy)
+
+AT(double, triad) { return a[i] * b[i] + a[i]; }
+MAP(double, triad)
+
+AT2(float, stencil) {
+    int at = j * side + i;
+    return a[at] + 0.2f * (a[at - 1] + a[at + 1] + a[at - side] + a[at + side] - 4.0f * a[at]);
+}
+GRID(float, stencil)
+
+AT(float, dot) { return a[i] * b[i]; }
+SUM(float, dot)
+
+AT(float, nbody) {
+    float x = a[i], y = b[i], pull = 0.0f;
+    for (UNIFORM int j = 0; j < side; j++) {
+        float dx = a[j] - x, dy = b[j] - y, squared = dx * dx + dy * dy + 1e-4f;
+        pull += (dx + dy + 2.0f) / (squared * sqrt(squared));
+    }
+    return pull;
+}
+ROWS(float, nbody)
+
+AT2(float, mandelbrot) {
+    float re = 3.0f * i / side - 2.0f, im = 2.0f * j / side - 1.0f, x = 0.0f, y = 0.0f;
+    int steps = 0;
+    while (steps < 64 && x * x + y * y <= 4.0f) {
+        float next = x * x - y * y + re;
+        y = 2.0f * x * y + im;
+        x = next;
+        steps++;
+    }
+    return steps;
+}
+GRID(float, mandelbrot)
+
+static inline float normal(float x) {
+    float t = 1.0f / (1.0f + 0.2316419f * (x < 0.0f ? -x : x));
+    float tail = exp(-0.5f * x * x) * 0.3989423f * t * (0.3193815f + t * (-0.3565638f + t * (1.781478f + t * (-1.821256f + t * 1.330274f))));
+    return x > 0.0f ? 1.0f - tail : tail;
+}
+AT(float, black_scholes) {
+    float spot = 50.0f + 100.0f * a[i], years = 0.25f + b[i], spread = 0.3f * sqrt(years);
+    float d = (log(spot / 100.0f) + 0.065f * years) / spread;
+    return spot * normal(d) - 100.0f * exp(-0.02f * years) * normal(d - spread);
+}
+MAP(float, black_scholes)
+
+AT(u32, hash) {
+    u32 h = a[i];
+    for (UNIFORM int round = 0; round < 8; round++) h = (h ^ h >> 15) * 0x2c1b3c6du + b[i];
+    return h;
+}
+MAP(u32, hash)
+
+AT(double, matvec_by_rows) {
+    double sum = 0;
+    for (UNIFORM int j = 0; j < side; j++) sum += a[i * side + j] * b[j];
+    return sum;
+}
+ROWS(double, matvec_by_rows)
+
+AT(float, matvec_by_columns) {
+    float sum = 0;
+    for (UNIFORM int j = 0; j < side; j++) sum += a[j * side + i] * b[j];
+    return sum;
+}
+ROWS(float, matvec_by_columns)
