@@ -18,6 +18,11 @@ kernels! {
     map hash: u32 = hash_at;
     rows matvec_by_rows: f64 = row_at;
     rows matvec_by_columns: f32 = column_at;
+    grid blur: f64 = blur_at;
+    map wave: f32 = wave_at;
+    map softplus: f64 = softplus_at;
+    map collatz: u32 = collatz_at;
+    sum lookup: f32 = lookup_at;
 }
 
 #[device]
@@ -96,4 +101,42 @@ fn row_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
 #[device]
 fn column_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
     (0..side).map(|j| a[j * side + i] * b[j]).sum()
+}
+
+#[device]
+fn blur_at(side: usize, a: &[f64], b: &[f64], i: usize, j: usize) -> f64 {
+    let mut sum = 0.0;
+    for dj in 0..3 {
+        for di in 0..3 {
+            sum += a[(j + dj - 1) * side + i + di - 1] * b[3 * dj + di];
+        }
+    }
+    sum
+}
+
+#[device]
+fn wave_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    (20.0 * a[i]).sin() * (7.0 * b[i]).cos() + 1.0
+}
+
+#[device]
+fn softplus_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
+    (1.0 + (8.0 * a[i] - 4.0).exp()).ln() * b[i]
+}
+
+#[device]
+fn collatz_at(side: usize, a: &[u32], b: &[u32], i: usize) -> u32 {
+    let (mut value, mut steps) = ((a[i] >> 26) + 1, 0);
+    while value != 1 {
+        value = if value & 1 != 0 { 3 * value + 1 } else { value >> 1 };
+        steps += 1;
+    }
+    steps
+}
+
+#[device]
+fn lookup_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    let position = 63.0 * a[i];
+    let below = position as usize;
+    b[below] + (position - below as f32) * (b[below + 1] - b[below])
 }

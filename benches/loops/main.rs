@@ -38,9 +38,11 @@ impl Bench<'_> {
         let (&Self { contender, kernel, n }, mut state) = (self, 1);
         let [a, b]: [Vec<T>; 2] = [(); 2].map(|()| (0..n).map(|_| T::FROM_UNIFORM(uniform(&mut state))).collect());
         // A histogram needs its 256 bins.
-        let (side, mut y) = (n.isqrt(), vec![T::default(); if kernel == "histogram" { n.max(256) } else { n }]);
+        let (side, mut y) = (n.isqrt(), vec![T::default(); if kernel == "histogram" { 256 } else { n }]);
         let calls = if n < 1000 { 1000 } else { 1 };
-        let time = |call: &mut dyn FnMut()| (call(), measure(2, 0.15, || seconds(|| (0..calls).for_each(|_| call())))).1 / calls as f64;
+        let time = |call: &mut dyn FnMut()| {
+            (call(), measure(2, 0.15, || seconds(|| (0..calls).for_each(|_| call())))).1 / calls as f64
+        };
         let time = if contender == OURS {
             let rt = Runtime::new().unwrap();
             let [a, b, result] = [a, b, y].map(|data| rt.register(data));
@@ -72,7 +74,11 @@ fn main() {
         let peers: &[_] = if n == "100" { &["direct"] } else { &["ISPC", "OpenMP", "rayon"] };
         for kernel in (0..if n.len() < 7 { 3 } else { 1 }).flat_map(|_| &kernels) {
             for name in [OURS].iter().chain(peers) {
-                let command = if ["ISPC", "OpenMP"].contains(name) { peer(&format!("loops_{name}")) } else { Some(own_process(&["contend"])) };
+                let command = if ["ISPC", "OpenMP"].contains(name) {
+                    peer(&format!("loops_{name}"))
+                } else {
+                    Some(own_process(&["contend"]))
+                };
                 command.into_iter().for_each(|mut command| results.run(command.args([name, kernel, n])));
             }
         }
@@ -80,7 +86,11 @@ fn main() {
         results.print();
         for name in peers {
             let case = |kernel: &&str| format!("{kernel}@{n}");
-            let ratios: Vec<_> = kernels.iter().map(case).filter_map(|case| Some(results.get(name, &case)? / results.get(OURS, &case)?)).collect();
+            let ratios: Vec<_> = kernels
+                .iter()
+                .map(case)
+                .filter_map(|case| Some(results.get(name, &case)? / results.get(OURS, &case)?))
+                .collect();
             let least = ratios.iter().copied().fold(f64::NAN, f64::min);
             println!("speed over {name}: {:.2} in the geometric mean, {least:.2} at least", geometric_mean(ratios));
         }

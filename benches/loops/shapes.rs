@@ -35,7 +35,7 @@ macro_rules! kernels {
         kernels!(@codelet $name $ty |side, a, b, y| y[0] = 0.0; for i in parallel(0..a.len()) { y[0] += $at(side, a, b, i) });
     };
     (@codelet bins $name:ident $ty:ident $at:ident) => {
-        kernels!(@codelet $name $ty |side, a, b, y| for k in 0..y.len().min(256) { y[k] = 0 } for i in parallel(0..a.len()) { y[$at(a[i])] += 1 });
+        kernels!(@codelet $name $ty |side, a, b, y| y.fill(0); for i in parallel(0..a.len()) { y[$at(a[i])] += 1 });
     };
     (@rayon map $at:ident) => {
         |side, a, b, y| y.par_iter_mut().enumerate().for_each(|(i, y)| *y = $at(side, a, b, i))

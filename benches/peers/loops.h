@@ -22,7 +22,8 @@ SUM(float, dot)
 AT(float, nbody) {
     float x = a[i], y = b[i], pull = 0.0f;
     for (UNIFORM int j = 0; j < side; j++) {
-        float dx = a[j] - x, dy = b[j] - y, squared = dx * dx + dy * dy + 1e-4f;
+        float dx = a[j] - x, dy = b[j] - y;
+        float squared = dx * dx + dy * dy + 1e-4f;
         pull += (dx + dy + 2.0f) / (squared * sqrt(squared));
     }
     return pull;
@@ -48,7 +49,8 @@ static inline float normal(float x) {
     return x > 0.0f ? 1.0f - tail : tail;
 }
 AT(float, black_scholes) {
-    float spot = 50.0f + 100.0f * a[i], years = 0.25f + b[i], spread = 0.3f * sqrt(years);
+    float spot = 50.0f + 100.0f * a[i], years = 0.25f + b[i];
+    float spread = 0.3f * sqrt(years);
     float d = (log(spot / 100.0f) + 0.065f * years) / spread;
     return spot * normal(d) - 100.0f * exp(-0.02f * years) * normal(d - spread);
 }
@@ -74,3 +76,31 @@ AT(float, matvec_by_columns) {
     return sum;
 }
 ROWS(float, matvec_by_columns)
+
+AT2(double, blur) {
+    double sum = 0;
+    for (UNIFORM int dj = -1; dj <= 1; dj++)
+        for (UNIFORM int di = -1; di <= 1; di++) sum += a[(j + dj) * side + i + di] * b[3 * dj + di + 4];
+    return sum;
+}
+GRID(double, blur)
+
+AT(float, wave) { return sin(20.0f * a[i]) * cos(7.0f * b[i]) + 1.0f; }
+MAP(float, wave)
+
+AT(double, softplus) { return log(1 + exp(8 * a[i] - 4)) * b[i]; }
+MAP(double, softplus)
+
+AT(u32, collatz) {
+    u32 value = (a[i] >> 26) + 1, steps = 0;
+    for (; value != 1; steps++) value = (value & 1) != 0 ? 3 * value + 1 : value >> 1;
+    return steps;
+}
+MAP(u32, collatz)
+
+AT(float, lookup) {
+    float position = 63.0f * a[i];
+    int below = (int)position;
+    return b[below] + (position - below) * (b[below + 1] - b[below]);
+}
+SUM(float, lookup)

@@ -51,6 +51,8 @@ pub(crate) struct Shared {
     pub throttle: CachePadded<Throttle>,
     /// The program's threads that are waiting, for whose sake workers do not linger.
     pub waiting: CachePadded<AtomicU64>,
+    /// Those of them that would stand in for a worker, if one were asleep.
+    pub unseated: CachePadded<AtomicU64>,
     pub progress: CachePadded<Signal>,
     pub queues: Queues,
     pub exclusion: Mutex<Exclusion>,
@@ -87,6 +89,7 @@ impl Runtime {
             finished_elsewhere: CachePadded::default(),
             throttle: CachePadded::default(),
             waiting: CachePadded::default(),
+            unseated: CachePadded::default(),
             progress: CachePadded::default(),
             queues,
             exclusion: Mutex::default(),

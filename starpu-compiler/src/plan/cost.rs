@@ -123,7 +123,7 @@ impl<'t> Foresight<'t> {
                     continue;
                 }
                 Kind::Atomic(..) => {
-                    straight += 20.0;
+                    straight += 4.0;
                     continue;
                 }
                 Kind::Call(_) => {

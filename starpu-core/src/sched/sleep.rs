@@ -3,10 +3,14 @@
 //! A worker is busy, searching or asleep. While one searches, new work wakes nobody: the searcher will find it, and
 //! then wakes the next if more is left. So a stream of tasks costs no system calls.
 //!
+//! A thread that waits for tasks may *stand in* for a sleeper, and then counts as that worker. It has a core already,
+//! so a short loop gets its help sooner than a sleeper's, and no more threads run than there are workers.
+//!
 //! Whoever adds work publishes it, then reads the counts. A worker that stops searching changes the counts, then
 //! looks for work. A `SeqCst` fence stands between the two steps on each side, so one of them sees the other.
 
-use crate::sync::{AtomicU64, Condvar, Mutex, Ordering, fence};
+use super::cores;
+use crate::sync::{AtomicU64, AtomicUsize, Condvar, Mutex, Ordering, fence};
 
 const SEARCHING: u64 = 1;
 const ASLEEP: u64 = 1 << 32;
@@ -15,9 +19,12 @@ const ASLEEP: u64 = 1 << 32;
 pub(crate) struct Sleep {
     /// The number of sleepers times `ASLEEP`, plus the number of searchers.
     counts: AtomicU64,
-    /// Wake-ups that no sleeper has taken yet. Their takers already count as searching.
-    tickets: Mutex<usize>,
+    /// Wake-ups that no sleeper has taken yet. Their takers already count as searching. Each has its
+    /// waker's core.
+    tickets: Mutex<Vec<Option<usize>>>,
     wake: Condvar,
+    /// The core of the latest stand-in, plus one, unless a worker has been woken since.
+    taken: AtomicUsize,
 }
 
 impl Sleep {
@@ -60,11 +67,44 @@ impl Sleep {
     /// Turns up to `count` sleepers into searchers.
     pub fn wake_up_to(&self, count: usize) {
         let mut tickets = self.tickets.lock().expect("no panic under this lock");
+        self.taken.store(0, Ordering::Relaxed);
         let woken = (self.counts.load(Ordering::Relaxed) / ASLEEP).min(count as u64);
         self.counts.fetch_sub(woken * (ASLEEP - SEARCHING), Ordering::SeqCst);
-        *tickets += woken as usize;
+        tickets.extend((0..woken).map(|_| cores::current().filter(|_| count == 1)));
         drop(tickets);
         (0..woken).for_each(|_| self.wake.notify_one());
+    }
+
+    #[inline]
+    pub fn searchers(&self) -> u64 {
+        self.counts.load(Ordering::SeqCst) % ASLEEP
+    }
+
+    /// Has the caller search in a sleeper's place, if there is one.
+    pub fn stand_in(&self) -> bool {
+        let has_sleeper = || self.counts.load(Ordering::Relaxed) >= ASLEEP;
+let lock = || self.tickets.lock().expect("no panic under this lock");
+let Some(_tickets) = has_sleeper().then(lock).filter(|_| has_sleeper()) else { return false };
+self.counts.fetch_sub(ASLEEP - SEARCHING, Ordering::SeqCst);
+self.taken.store(cores::current().map_or(0, |core| core + 1), Ordering::Relaxed);
+true
+}
+
+/// A worker gets out of a stand-in's way.
+    #[inline]
+    pub fn make_room(&self) {
+        if let Some(core) = self.taken.load(Ordering::Relaxed).checked_sub(1)
+            { cores::leave(core);
+        }
+    }
+
+    /// A searching stand-in gives its place back.
+    pub fn stand_down(&self, has_work: impl Fn() -> bool) {
+        self.counts.fetch_add(ASLEEP - SEARCHING, Ordering::SeqCst);
+        fence(Ordering::SeqCst);
+        if has_work() {
+            self.notify();
+        }
     }
 
     /// A searcher sleeps, unless there is work. It returns as a searcher.
@@ -76,10 +116,12 @@ impl Sleep {
             self.counts.fetch_sub(ASLEEP - SEARCHING, Ordering::SeqCst);
             return;
         }
-        while *tickets == 0 {
+        while tickets.is_empty() {
             tickets = self.wake.wait(tickets).expect("as above");
         }
-        *tickets -= 1;
+        let waker = tickets.pop().flatten();
+        drop(tickets);
+        waker.into_iter().for_each(cores::leave);
     }
 }
 
@@ -107,9 +149,13 @@ mod tests {
                     sleep.stop_searching(has_work);
                 })
             });
+            let stands_in = shared.0.stand_in();
             for _ in 0..2 {
                 shared.1.fetch_add(1, Ordering::Relaxed);
                 shared.0.notify();
+            }
+            if stands_in {
+                shared.0.stand_down(|| shared.1.load(Ordering::Relaxed) > 0);
             }
             workers.into_iter().for_each(|worker| worker.join().unwrap());
             assert_eq!(shared.1.load(Ordering::Relaxed), 0);

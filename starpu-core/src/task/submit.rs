@@ -7,15 +7,19 @@ use smallvec::SmallVec;
 
 use super::graph::Graph;
 use super::node::{Action, Arg, Args, Header, NodeRef, ReadyList, State, Work};
+use super::wait::InsideTask;
 use super::{Access, Estimate, Mode, Task, TaskId, View};
 use crate::data::region::Rect;
 use crate::data::root::{Part, Root};
+use crate::device::cpu;
 use crate::runtime::Shared;
 use crate::sched::Place;
 use crate::{Error, Result, Target};
 
 /// A compiled task of at most this many operations takes less time to run than to hand to a worker.
-const TINY: f64 = 1000.0;
+const TINY: f64 = 2500.0;
+/// Up to this many, a parallel one ends sooner if its submitter leads it than if a worker does.
+const BRIEF: f64 = 300_000.0;
 
 impl Shared {
     #[inline]
@@ -27,16 +31,17 @@ impl Shared {
             // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
             let predicted = unsafe { predict(task.values.address(), &views) };
             let on_cpu = self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
-            let tiny = task.codelet.compiled && predicted.bounded && predicted.on_one_core <= TINY;
-            if tiny
-                && on_cpu
-                && !private
-                && task.extras.is_none()
-                && let Some(id) = self.run_inline(&mut task, &views)
-            {
-                return Ok(id);
-            }
-            estimate = Some(predicted);
+            if task.codelet.compiled && predicted.bounded && on_cpu && !private && task.extras.is_none() {
+    let id = match predicted.on_one_core {
+        ..=TINY => self.run_inline(&mut task, &views),
+        work @ ..=BRIEF if 8.0 * predicted.span < work => self.run_brief(&mut task, &views),
+        _ => None,
+    };
+    if let Some(id) = id {
+        return Ok(id);
+    }
+}
+estimate = Some(predicted);
         }
         self.enqueue(task, estimate, private)
     }
@@ -89,6 +94,19 @@ impl Shared {
         });
         drop(graph);
         self.dispatch(&mut ready);
+        id
+    }
+
+    /// Runs a brief parallel task in a sleeping worker's place, if nothing else is pending.
+    fn run_brief(self: &Arc<Self>, task: &mut Task<'_>, views: &[View]) -> Option<TaskId> {
+        let (sleep, has_work) = (&self.queues.sleep, || self.queues.has_work());
+        if self.pending() > 0 || InsideTask::now() || !sleep.stand_in() {
+            return None;
+        }
+        sleep.stop_searching(has_work);
+        let id = cpu::enrol(self, None, || self.run_inline(task, views));
+        sleep.start_searching();
+        self.stand_down();
         id
     }
 

@@ -15,6 +15,7 @@ use super::node::{Action, Header, NodePtr, NodeRef, ReadyList, Work};
 use crate::data::coherence::Intent;
 use crate::data::root::Part;
 use crate::device::POLL_ON_A_SPARE_CORE;
+use crate::device::cpu::SEARCH;
 use crate::runtime::Shared;
 use crate::sync::{Ordering, relax};
 use crate::{Error, ErrorKind, Result};
@@ -153,18 +154,56 @@ impl Shared {
         result
     }
 
-    /// Polls for about as long as sleeping and waking would take, or for longer while a GPU works on its own.
+    /// Polls for about as long as sleeping and waking would take, or for longer while a GPU works on its own. In a
+    /// sleeping worker's place, it helps with brief loops for as long as they come.
     fn poll_until(&self, done: &impl Fn() -> bool) -> bool {
-        let (start, mut spins) = (Instant::now(), 0);
+        let (queues, mut since, mut spins, mut stands_in) = (&self.queues, Instant::now(), 0, false);
+        self.unseated.fetch_add(1, Ordering::Relaxed);
         while !done() {
-            if spins >= 64
-                && !(self.devices.has_busy_gpu() && self.has_spare_core() && start.elapsed() < POLL_ON_A_SPARE_CORE)
+            if !stands_in && queues.sleep.stand_in() {
+                self.unseated.fetch_sub(1, Ordering::Relaxed);
+                stands_in = true;
+            }
+            if stands_in
+                && queues
+                    .loops
+                    .help(|is_brief| is_brief, || queues.sleep.stop_searching(|| queues.has_work()))
+                    .is_some()
             {
-                return false;
+                queues.sleep.start_searching();
+                (since, spins) = (Instant::now(), 0);
+            } else if stands_in
+                && spins > 2
+                && queues.sleep.searchers() == 1
+                && queues.has_work()
+                && !queues.loops.has_brief()
+            {
+                break;
+            } else if spins >= 64 {
+                let limit = if self.devices.has_busy_gpu() && self.has_spare_core() {
+                    POLL_ON_A_SPARE_CORE
+                } else if stands_in {
+                    SEARCH
+                } else {
+                    Duration::ZERO
+                };
+                if since.elapsed() >= limit {
+                    break;
+                }
             }
             relax(&mut spins);
         }
-        true
+        if !stands_in {
+            self.unseated.fetch_sub(1, Ordering::Relaxed);
+        } else {
+            self.stand_down();
+        }
+        done()
+    }
+
+    pub(super) fn stand_down(&self) {
+        self.queues.sleep.stand_down(|| self.queues.has_work());
+        self.is_stopped().then(|| self.queues.sleep.wake_up_to(usize::MAX));
     }
 
     fn sleep_until(&self, goal: Goal, done: &impl Fn() -> bool) -> Result<()> {

@@ -15,7 +15,9 @@ struct Fission<'t> {
     tables: &'t mut Tables,
     survey: Survey,
     at: Place,
-    count: Expr,
+    /// The lanes in a block, and whether a lane has an iteration at all.
+    width: u64,
+    is_there: Expr,
     state: VarId,
     /// The lane loop that is being gathered: whole steps, and the statements of the next step for the active lanes.
     steps: Block,
@@ -29,19 +31,22 @@ struct Fission<'t> {
     is_masked: bool,
 }
 
-/// `count` is the number of lanes. The arrays in `arrays` are left for the caller to declare.
+/// `count` of the `width` lanes have an iteration. The arrays in `arrays` are left for the caller to declare.
 pub fn cut(
     tables: &mut Tables,
     mut survey: Survey,
     body: Block,
-    (count, at): (Expr, Place),
+    (count, width): (&Expr, u64),
+    at: Place,
     arrays: &mut Arrays,
 ) -> Block {
     let (state, mut out) = (tables.var("state", Prim::U32, true), Vec::new());
     survey.varying.insert(state);
     let (steps, (step, stores, parked, may_be_idle, is_masked)) =
         (vec![tables.stmt(at, Kind::Declare(state))], Default::default());
-    let mut fission = Fission { tables, survey, at, count, state, steps, step, stores, parked, may_be_idle, is_masked };
+    let is_there = tables.read(survey.lane).lt(count);
+    let mut fission =
+        Fission { tables, survey, at, width, is_there, state, steps, step, stores, parked, may_be_idle, is_masked };
     fission.block(body, &mut out);
     fission.flush(&mut out);
     crossing::carry(fission.tables, &fission.survey, &mut out, arrays);
@@ -57,8 +62,8 @@ impl Fission<'_> {
         self.tables.stmt(self.at, kind)
     }
 
-    fn is_active(&self) -> Expr {
-        if self.parked.is_empty() { Expr::truth(true) } else { self.tables.read(self.state).equals(&code(0)) }
+    fn is_active(&self, is_masked: bool) -> Expr {
+        self.is_there.and(&if is_masked { self.tables.read(self.state).equals(&code(0)) } else { Expr::truth(true) })
     }
 
     /// Whether a uniform statement reads what another statement could change.
@@ -209,7 +214,10 @@ impl Fission<'_> {
     fn any(&mut self, condition: Expr, out: &mut Block) -> Expr {
         let any = self.tables.var("any", Prim::Bool, true);
         out.push(self.stmt(Kind::Declare(any)));
-        self.for_all_lanes(Kind::Assign(Target::Var(any), Some(Op::Or), self.is_active().and(&condition)), out);
+        self.for_all_lanes(
+            Kind::Assign(Target::Var(any), Some(Op::Or), self.is_active(!self.parked.is_empty()).and(&condition)),
+            out,
+        );
         self.flush(out);
         self.tables.read(any)
     }
@@ -261,9 +269,7 @@ impl Fission<'_> {
             }
             _ => into.push(stmt),
         });
-        if self.is_masked {
-            step.insert(0, self.leave_unless(&self.tables.read(self.state).equals(&code(0)), end));
-        }
+        step.insert(0, self.leave_unless(&self.is_active(self.is_masked), end));
         let step = self.stmt(Kind::Block(end, step));
         self.steps.push(step);
     }
@@ -275,7 +281,7 @@ impl Fission<'_> {
             out.push(repeat(
                 self.tables,
                 self.at,
-                (self.survey.lane, self.count.clone()),
+                (self.survey.lane, Expr::index(self.width)),
                 std::mem::take(&mut self.steps),
             ));
         }

@@ -70,7 +70,7 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place) -> Option<Plan> {
     }
 
     let (count_read, mut arrays) = (tables.read(count), crossing::Arrays::new());
-    let mut body = fission::cut(tables, survey, body, (count_read.clone(), at), &mut arrays);
+    let mut body = fission::cut(tables, survey, body, (&count_read, verdict.width), at, &mut arrays);
     let offset = tables.read(start).nth(&tables.read(block), &count_read);
     body.insert(0, tables.stmt(at, Kind::Let(first, offset)));
     let sweep = repeat(tables, at, (block, tables.read(blocks)), body);

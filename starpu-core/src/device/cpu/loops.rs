@@ -20,15 +20,16 @@ thread_local! {
     /// On a worker: its runtime.
     static CREW: Cell<*const Shared> = const { Cell::new(std::ptr::null()) };
     /// And its number.
-    static WORKER: Cell<usize> = const { Cell::new(0) };
+    static WORKER: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-/// Lets the loops that `work` starts on this thread call on the other workers.
-pub(super) fn enrol(shared: &Shared, index: usize, work: impl FnOnce()) {
-    CREW.set(shared);
-    WORKER.set(index);
-    work();
-    CREW.set(std::ptr::null());
+/// Lets the loops that `work` starts on this thread call on the workers. `index` is its own number, if it is one.
+pub(crate) fn enrol<R>(shared: &Shared, index: Option<usize>, work: impl FnOnce() -> R) -> R {
+    let before = (CREW.replace(shared), WORKER.replace(index));
+    let result = work();
+    CREW.set(before.0);
+    WORKER.set(before.1);
+    result
 }
 
 /// Calls `work` with the runtime whose worker this thread is, if it is one.
@@ -47,6 +48,9 @@ struct Loop {
     unfinished: AtomicUsize,
     failure: Mutex<Option<Error>>,
     owner: Thread,
+    owner_index: Option<usize>,
+    /// Whether it is generated code that ends soon, which a waiting thread can afford to help with.
+    is_brief: bool,
 }
 
 // SAFETY: the body is `Sync`.
@@ -61,21 +65,17 @@ pub(crate) struct Loops {
     count: AtomicUsize,
 }
 
-pub(super) struct Helper(Arc<Loop>);
-
-impl Helper {
-    pub fn work(self) {
-        if self.0.run_chunks() {
-            self.0.owner.unpark();
-        }
-    }
-}
-
 impl Loop {
     /// Claims and runs chunks until none is left. Returns whether this thread finished the loop.
     fn run_chunks(&self) -> bool {
-        let (mut done, (before, after)) = (0, self.stretches.split_at(WORKER.get() % self.stretches.len()));
-        for (next, end) in after.iter().chain(before).map(|stretch| &**stretch) {
+        // A stand-in has no number, so it and its partner go by their roles.
+let own = match (WORKER.get(), self.owner_index) {
+    (Some(index), Some(_)) => index,
+    (Some(index), None) => index.max(1),
+    (None, owner) => owner.map_or(0, |owner| owner + 1),
+};
+let (mut done, (before, after)) = (0, self.stretches.split_at(own % self.stretches.len()));
+for (next, end) in after.iter().chain(before).map(|stretch| &**stretch) {
             while let chunk = next.fetch_add(1, Ordering::Relaxed)
                 && chunk < *end
             {
@@ -113,14 +113,25 @@ impl Loops {
         open.first().cloned()
     }
 
-    pub(super) fn join(&self) -> Option<Helper> {
+    pub fn has_brief(&self) -> bool {
+        self.open.lock().iter().all(|open| open.is_brief) && self.is_open()
+    }
+
+    /// Works on an open loop that `accepts` takes, by whether it is brief. Returns that, if there was one.
+    pub fn help(&self, accepts: impl Fn(bool) -> bool, starting: impl FnOnce()) -> Option<bool> {
         // Helpers go round the open loops.
-        self.change(|open| {
-            if open.len() > 1 {
-                open.rotate_left(1)
-            }
-        })
-        .map(Helper)
+        let open = self.is_open().then(|| {
+            self.change(|open| {
+                let turn = open.len().min(1);
+                open.rotate_left(turn)
+            })
+        })?;
+        let open = open.filter(|open| accepts(open.is_brief))?;
+        starting();
+        if open.run_chunks() {
+            open.owner.unpark();
+        }
+        Some(open.is_brief)
     }
 }
 
@@ -135,13 +146,17 @@ pub fn available_workers() -> usize {
 /// # Errors
 /// The error of a call that fails. No chunk starts after that.
 pub fn for_each_chunk(chunks: usize, body: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    let shared = with_runtime(|shared| {
-        (chunks > 1 && shared.config.cpus > 1).then(|| share(shared, chunks.min(usize::MAX / 2), &body))
-    });
-    shared.flatten().unwrap_or_else(|| (0..chunks).try_for_each(&body))
+    run_chunks(chunks, false, &body)
 }
 
-fn share(Shared { queues, config, .. }: &Shared, chunks: usize, body: &Body<'_>) -> Result<()> {
+pub(super) fn run_chunks(chunks: usize, is_brief: bool, body: &Body<'_>) -> Result<()> {
+    let is_shared = |shared: &Shared| chunks > 1 && shared.config.cpus > 1;
+    let shared =
+        with_runtime(|shared| is_shared(shared).then(|| share(shared, chunks.min(usize::MAX / 2), is_brief, body)));
+    shared.flatten().unwrap_or_else(|| (0..chunks).try_for_each(body))
+}
+
+fn share(Shared { queues, config, .. }: &Shared, chunks: usize, is_brief: bool, body: &Body<'_>) -> Result<()> {
     let stretch = |chunks: std::ops::Range<usize>| (AtomicUsize::new(chunks.start), chunks.end).into();
     let shared = Arc::new(Loop {
         // SAFETY: only the lifetime changes, and this function returns only when every chunk has finished.
@@ -150,6 +165,8 @@ fn share(Shared { queues, config, .. }: &Shared, chunks: usize, body: &Body<'_>)
         unfinished: AtomicUsize::new(chunks),
         failure: Mutex::new(None),
         owner: thread::current(),
+        owner_index: WORKER.get(),
+        is_brief,
     });
     queues.loops.change(|open| open.push(Arc::clone(&shared)));
     queues.sleep.notify();

@@ -10,8 +10,8 @@ mod worker;
 
 pub use copies::Copies;
 pub use isa::Isa;
-pub(crate) use loops::{Loops, with_runtime};
+pub(crate) use loops::{Loops, enrol, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;
 pub use nest::{Nest, Row, sweep};
-pub(crate) use worker::{Counters, run_worker};
+pub(crate) use worker::{Counters, SEARCH, run_worker};

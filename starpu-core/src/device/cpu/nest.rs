@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 
-use super::for_each_chunk;
+use super::loops::run_chunks;
 use crate::{Error, ErrorKind, Result};
 
 /// Operations under which a chunk is not worth another core.
-const CHUNK_WORK: f64 = 16_000.0;
+const CHUNK_WORK: f64 = 8_000.0;
+/// Operations in a loop that takes a fraction of a millisecond.
+const BRIEF_WORK: f64 = 2e6;
 const MAX_CHUNKS: u64 = 1024;
 
 /// A run of the innermost counter, and the two outer counters.
@@ -43,6 +45,15 @@ impl Nest {
         self.in_order || self.total as f64 * self.work < 2.0 * CHUNK_WORK
     }
 
+    /// A worker takes many chunks, so that their number need not grow as fast as the work.
+    fn chunks(&self) -> u64 {
+        ((self.total as f64 * self.work / CHUNK_WORK).powf(0.7) as u64).clamp(1, MAX_CHUNKS)
+    }
+
+    fn is_brief(&self) -> bool {
+        self.total as f64 * self.work < BRIEF_WORK
+    }
+
     pub(super) fn iterations(&self) -> u64 {
         self.total
     }
@@ -52,13 +63,12 @@ impl Nest {
         if self.is_small() { 1 } else { super::with_runtime(|shared| shared.config.cpus).unwrap_or(1) }
     }
 
-    /// Rounds a chunk up to whole rows or to whole blocks of lanes. Few iterations make do with a vector each.
+    /// Rounds a chunk up to whole rows or to whole blocks of lanes.
     fn rounded(&self, size: u64) -> u64 {
         let unit = match size {
             _ if size >= self.counts[0] => self.counts[0],
-            64.. => 64,
-            _ if self.total >= 8 * self.lanes => self.lanes,
-            _ => self.lanes.min(16),
+            64.. if self.lanes == 1 => 64,
+            _ => self.lanes,
         };
         size.checked_next_multiple_of(unit).unwrap_or(self.total)
     }
@@ -91,15 +101,14 @@ impl Nest {
         } else if self.is_small() {
             return self.rows(0, self.total, |run| row((run, ())));
         }
-        // A worker takes many chunks, so that their number need not grow as fast as the work.
-        let chunks = (2.0 * (self.total as f64 * self.work / CHUNK_WORK).sqrt()) as u64;
-        let (size, row) =
-            (self.rounded(self.total.div_ceil(chunks.max(self.threads() as u64).min(MAX_CHUNKS))), Racy(row));
-        for_each_chunk(self.total.div_ceil(size) as usize, |k| self.rows(k as u64, size, |run| row.get()((run, ()))))
+        let (size, row) = (self.rounded(self.total.div_ceil(self.chunks().next_multiple_of(self.threads() as u64))), Racy(row));
+run_chunks(self.total.div_ceil(size) as usize, self.is_brief(), &|k| {
+            self.rows(k as u64, size, |run| row.get()((run, ())))
+        })
     }
 
     /// Runs every row, each chunk folding into its own copy of `identity`, and passes the copies to `merge` in order.
-    /// The chunks depend on the iteration count alone, so a float sum has the same bits on every run.
+    /// The chunks depend on the loop's sizes alone, so a float sum has the same bits on every run.
     ///
     /// # Safety
     /// As [`run`](Self::run).
@@ -108,36 +117,28 @@ impl Nest {
         self,
         identity: T,
         row: &dyn Fn((Row, T)) -> Result<T>,
-        mut merge: impl FnMut(T),
+        merge: impl FnMut(T),
     ) -> Result<()> {
         if self.total == 0 {
             return Ok(());
         }
-        let size = if self.in_order { self.total } else { self.rounded(reduction_chunk(self.total)) };
+        let size = if self.is_small() { self.total } else { self.rounded(self.total.div_ceil(self.chunks().next_power_of_two())) };
         let row = Racy(row);
         let fold = |k| {
             let mut partial = identity;
             self.rows(k, size, |run| row.get()((run, partial)).map(|folded| partial = folded)).map(|()| partial)
         };
-        let chunks = self.total.div_ceil(size);
-        if self.is_small() {
-            return (0..chunks).try_for_each(|k| fold(k).map(&mut merge));
-        }
-        let partials: Vec<_> = (0..chunks).map(|_| Mutex::new(identity)).collect();
-        for_each_chunk(partials.len(), |k| fold(k as u64).map(|partial| *partials[k].lock() = partial))?;
-        partials.into_iter().for_each(|partial| merge(partial.into_inner()));
+        if self.is_small() { return fold(0).map(merge); }
+        let partials: Vec<_> = (0..self.total.div_ceil(size)).map(|_| Mutex::new(identity)).collect();
+        run_chunks(partials.len(), self.is_brief(), &|k| fold(k as u64).map(|partial| *partials[k].lock() = partial))?;
+        partials.into_iter().map(Mutex::into_inner).for_each(merge);
         Ok(())
     }
 }
 
-/// Few iterations may each be long, and many need few chunks.
-fn reduction_chunk(total: u64) -> u64 {
-    total.div_ceil(16).min(64 * total.isqrt()).max(total.div_ceil(MAX_CHUNKS))
-}
-
 /// Runs a row in blocks of `WIDTH` iterations, and then the rest as one shorter block. `blocks` takes the first
 /// iteration, the number of blocks, their length and the totals so far. It is inlined twice, so that the whole blocks
-/// have a constant length.
+/// need no mask.
 #[inline(always)]
 pub fn sweep<const WIDTH: usize, T>(
     run: Range<u64>,

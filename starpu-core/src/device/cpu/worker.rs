@@ -11,7 +11,7 @@ use crate::task::node::{Ready, ReadyList};
 use crate::task::wait::InsideTask;
 
 /// How long an idle worker looks for work before it sleeps.
-const SEARCH: Duration = Duration::from_micros(100);
+pub(crate) const SEARCH: Duration = Duration::from_micros(100);
 /// Tasks shorter than this cost more to hand over one by one than to run.
 const BRIEF: Duration = Duration::from_nanos(700);
 /// After such tasks a worker waits this long before it looks for more, so that they come in batches and the
@@ -37,7 +37,7 @@ fn bump(counter: &AtomicU64) -> u64 {
 pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
     let _inside = InsideTask::enter();
     let (queues, counters) = (&shared.queues, &shared.counters[index]);
-    loops::enrol(shared, index, || {
+    loops::enrol(shared, Some(index), || {
         let mut ready = ReadyList::new();
         let mut lingers = false;
         while let Some(first) = search(shared, index, local, lingers) {
@@ -77,7 +77,8 @@ pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
 
 /// Helps with parallel loops, or sleeps, until there is a task. Gives `None` when the runtime stops.
 fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Option<Ready> {
-    let queues = &shared.queues;
+    // A worker sleeps at once if a waiting thread could have done its last job.
+    let (queues, mut gives_way) = (&shared.queues, false);
     'idle: loop {
         queues.sleep.start_searching();
         shared.progress.notify();
@@ -89,19 +90,21 @@ fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Op
                 if let Some(task) = queues.pop(index, local, false) {
                     queues.sleep.stop_searching(|| queues.has_work());
                     return Some(task);
-                } else if let Some(helper) = queues.loops.join() {
-                    queues.sleep.stop_searching(|| queues.has_work());
-                    helper.work();
+                } else if let Some(was_brief) =
+                    queues.loops.help(|_| true, || queues.sleep.stop_searching(|| queues.has_work()))
+                {
+                    gives_way = was_brief && shared.unseated.load(Ordering::Relaxed) > 0;
                     continue 'idle;
                 }
             } else if shared.is_stopped() {
                 return None;
-            } else if since.elapsed() > SEARCH {
+            } else if std::mem::take(&mut gives_way) || since.elapsed() > SEARCH {
                 queues.sleep.sleep(|| queues.has_work() || shared.is_stopped());
                 since = Instant::now();
                 continue;
             }
             // The submitter may need this core.
+            queues.sleep.make_room();
             std::thread::yield_now();
         }
     }
