@@ -1,5 +1,10 @@
 //! Snapshots of the generated code. `INSTA_UPDATE=always cargo test --test generated` renews them.
 
+#[path = "common/mod.rs"]
+mod common;
+#[path = "../benches/common/loops.rs"]
+mod loops;
+
 use starpu::prelude::*;
 
 #[codelet(target = "cpu,cuda,opencl,fpga")]
@@ -21,4 +26,15 @@ fn each_target_gets_readable_code() {
         insta::assert_snapshot!(target.name(), weighted_sum::codelet().source(target).unwrap());
     }
     insta::assert_snapshot!("report", weighted_sum::codelet().report());
+}
+
+#[test]
+fn plain_loops_have_no_checks_and_no_local_memory_in_their_ptx() {
+    for codelet in [loops::axpy::codelet(), loops::stencil::codelet(), loops::product::codelet()] {
+        let Some(ptx) = codelet.ptx() else { return common::skip("the PTX", "the build did not find NVRTC") };
+        // The first kernel is the one that runs when the launch check passes. A failed check claims the status slot.
+        let fast = ptx.split(".entry").nth(1).unwrap();
+        assert!(fast.contains("_kernel0") && fast.contains("ld.global.nc.f32"), "{fast}");
+        assert!(!fast.contains("atom.") && !fast.contains(".local"), "{fast}");
+    }
 }

@@ -43,7 +43,7 @@ pub mod __private {
     pub use std::mem::MaybeUninit;
 
     pub use crate::device::cpu::lanewise::{self, Saturate};
-    pub use crate::device::cpu::{Copies, Nest, Row, atomic, sweep};
+    pub use crate::device::cpu::{Aligned, Copies, Nest, Row, atomic, sweep};
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;
     pub use crate::task::{

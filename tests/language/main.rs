@@ -11,6 +11,7 @@ mod control;
 mod faults;
 mod groups;
 mod idioms;
+mod lanes;
 mod numbers;
 mod options;
 mod parallel;

@@ -135,7 +135,7 @@ impl<'t> Printer<'t> {
             Kind::Array(buffer) => {
                 match (rust.buffer(*buffer), rust.element(*buffer), tables.buffers[*buffer].space.length()) {
                     (name, ty, Some(length)) => format!(
-                        "let mut {name} = MaybeUninit::<[{ty}; {length}]>::uninit(); let {name} = {name}.as_mut_ptr().cast::<{ty}>();"
+                        "let mut {name} = MaybeUninit::<Aligned<[{ty}; {length}]>>::uninit(); let {name} = {name}.as_mut_ptr().cast::<{ty}>();"
                     ),
                     (name, ..) if self.split.is_some() => format!("let mut {name} = View::host(values);"),
                     (name, ty, None) => format!("let mut {name} = values.cast::<{ty}>();"),

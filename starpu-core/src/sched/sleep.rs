@@ -83,18 +83,18 @@ impl Sleep {
     /// Has the caller search in a sleeper's place, if there is one.
     pub fn stand_in(&self) -> bool {
         let has_sleeper = || self.counts.load(Ordering::Relaxed) >= ASLEEP;
-let lock = || self.tickets.lock().expect("no panic under this lock");
-let Some(_tickets) = has_sleeper().then(lock).filter(|_| has_sleeper()) else { return false };
-self.counts.fetch_sub(ASLEEP - SEARCHING, Ordering::SeqCst);
-self.taken.store(cores::current().map_or(0, |core| core + 1), Ordering::Relaxed);
-true
-}
+        let lock = || self.tickets.lock().expect("no panic under this lock");
+        let Some(_tickets) = has_sleeper().then(lock).filter(|_| has_sleeper()) else { return false };
+        self.counts.fetch_sub(ASLEEP - SEARCHING, Ordering::SeqCst);
+        self.taken.store(cores::current().map_or(0, |core| core + 1), Ordering::Relaxed);
+        true
+    }
 
-/// A worker gets out of a stand-in's way.
+    /// A worker gets out of a stand-in's way.
     #[inline]
     pub fn make_room(&self) {
-        if let Some(core) = self.taken.load(Ordering::Relaxed).checked_sub(1)
-            { cores::leave(core);
+        if let Some(core) = self.taken.load(Ordering::Relaxed).checked_sub(1) {
+            cores::leave(core);
         }
     }
 

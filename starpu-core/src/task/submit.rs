@@ -32,16 +32,16 @@ impl Shared {
             let predicted = unsafe { predict(task.values.address(), &views) };
             let on_cpu = self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
             if task.codelet.compiled && predicted.bounded && on_cpu && !private && task.extras.is_none() {
-    let id = match predicted.on_one_core {
-        ..=TINY => self.run_inline(&mut task, &views),
-        work @ ..=BRIEF if 8.0 * predicted.span < work => self.run_brief(&mut task, &views),
-        _ => None,
-    };
-    if let Some(id) = id {
-        return Ok(id);
-    }
-}
-estimate = Some(predicted);
+                let id = match predicted.on_one_core {
+                    ..=TINY => self.run_inline(&mut task, &views),
+                    work @ ..=BRIEF if 8.0 * predicted.span < work => self.run_brief(&mut task, &views),
+                    _ => None,
+                };
+                if let Some(id) = id {
+                    return Ok(id);
+                }
+            }
+            estimate = Some(predicted);
         }
         self.enqueue(task, estimate, private)
     }

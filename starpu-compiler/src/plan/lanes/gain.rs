@@ -99,7 +99,8 @@ impl Scales<'_> {
             Some(..=4) => (1.0, 3.0 / VECTOR),
             _ if survey.is_linear(&address) && turns >= GUESS => {
                 self.verdict.width = FEW;
-                (1.0, 1.0)
+                // The processor does not prefetch for a gather.
+                (1.0, 4.0 * GATHER)
             }
             _ => (1.0, GATHER),
         }

@@ -69,13 +69,13 @@ impl Loop {
     /// Claims and runs chunks until none is left. Returns whether this thread finished the loop.
     fn run_chunks(&self) -> bool {
         // A stand-in has no number, so it and its partner go by their roles.
-let own = match (WORKER.get(), self.owner_index) {
-    (Some(index), Some(_)) => index,
-    (Some(index), None) => index.max(1),
-    (None, owner) => owner.map_or(0, |owner| owner + 1),
-};
-let (mut done, (before, after)) = (0, self.stretches.split_at(own % self.stretches.len()));
-for (next, end) in after.iter().chain(before).map(|stretch| &**stretch) {
+        let own = match (WORKER.get(), self.owner_index) {
+            (Some(index), Some(_)) => index,
+            (Some(index), None) => index.max(1),
+            (None, owner) => owner.map_or(0, |owner| owner + 1),
+        };
+        let (mut done, (before, after)) = (0, self.stretches.split_at(own % self.stretches.len()));
+        for (next, end) in after.iter().chain(before).map(|stretch| &**stretch) {
             while let chunk = next.fetch_add(1, Ordering::Relaxed)
                 && chunk < *end
             {

@@ -13,5 +13,5 @@ pub use isa::Isa;
 pub(crate) use loops::{Loops, enrol, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;
-pub use nest::{Nest, Row, sweep};
+pub use nest::{Aligned, Nest, Row, sweep};
 pub(crate) use worker::{Counters, SEARCH, run_worker};

@@ -101,8 +101,9 @@ impl Nest {
         } else if self.is_small() {
             return self.rows(0, self.total, |run| row((run, ())));
         }
-        let (size, row) = (self.rounded(self.total.div_ceil(self.chunks().next_multiple_of(self.threads() as u64))), Racy(row));
-run_chunks(self.total.div_ceil(size) as usize, self.is_brief(), &|k| {
+        let (size, row) =
+            (self.rounded(self.total.div_ceil(self.chunks().next_multiple_of(self.threads() as u64))), Racy(row));
+        run_chunks(self.total.div_ceil(size) as usize, self.is_brief(), &|k| {
             self.rows(k as u64, size, |run| row.get()((run, ())))
         })
     }
@@ -122,13 +123,19 @@ run_chunks(self.total.div_ceil(size) as usize, self.is_brief(), &|k| {
         if self.total == 0 {
             return Ok(());
         }
-        let size = if self.is_small() { self.total } else { self.rounded(self.total.div_ceil(self.chunks().next_power_of_two())) };
+        let size = if self.is_small() {
+            self.total
+        } else {
+            self.rounded(self.total.div_ceil(self.chunks().next_power_of_two()))
+        };
         let row = Racy(row);
         let fold = |k| {
             let mut partial = identity;
             self.rows(k, size, |run| row.get()((run, partial)).map(|folded| partial = folded)).map(|()| partial)
         };
-        if self.is_small() { return fold(0).map(merge); }
+        if self.is_small() {
+            return fold(0).map(merge);
+        }
         let partials: Vec<_> = (0..self.total.div_ceil(size)).map(|_| Mutex::new(identity)).collect();
         run_chunks(partials.len(), self.is_brief(), &|k| fold(k as u64).map(|partial| *partials[k].lock() = partial))?;
         partials.into_iter().map(Mutex::into_inner).for_each(merge);
@@ -162,3 +169,7 @@ impl<'a, F: ?Sized> Racy<'a, F> {
         self.0
     }
 }
+
+/// An array of generated code, which no vector access should straddle two cache lines of.
+#[repr(align(64))]
+pub struct Aligned<T>(pub T);

@@ -1,0 +1,147 @@
+//! Loops whose iterations run in vector lanes on the CPU: whole blocks, tails, masks and failures.
+
+use starpu::prelude::*;
+
+use crate::common::*;
+
+/// Round each size of a block, and large enough to be shared.
+const LENGTHS: [usize; 9] = [0, 1, 7, 31, 63, 64, 65, 200, 20_011];
+
+#[track_caller]
+fn assert_in_lanes(codelet: &starpu::Codelet) {
+    assert_reports(codelet, "loop on the CPU: vector");
+    assert!(codelet.source(Target::Cpu).unwrap().contains("sweep::<"));
+}
+
+#[codelet]
+fn diverge(limits: &[u32], steps: &mut [u32], longest: &mut u32) {
+    for i in parallel(0..steps.len()) {
+        let (mut value, mut count) = (i as u32 % 97 + 1, 0);
+        'search: for round in 0..4 {
+            while value != 1 {
+                if count >= limits[round] {
+                    continue 'search;
+                } else if value == 53 + round as u32 {
+                    break 'search;
+                }
+                value = if value & 1 == 0 { value / 2 } else { 3 * value + 1 };
+                count += 1;
+            }
+            for k in value..i as u32 % 5 {
+                count += k;
+            }
+        }
+        if count % 3 == 0 {
+            continue;
+        }
+        steps[i] = count;
+        *longest = count.max(*longest);
+    }
+}
+
+#[test]
+fn lanes_leave_loops_and_blocks_at_different_times() {
+    assert_in_lanes(diverge::codelet());
+    for n in LENGTHS {
+        agree!(diverge(ref vec![3, 20, 21, 60], mut vec![7; n], mut One(0)));
+    }
+}
+
+#[codelet]
+fn guarded(at: usize, divisor: i32, table: &[i32], x: &[i32], y: &mut [i32]) {
+    for i in parallel(0..y.len()) {
+        let mut value = (0..8).fold(x[i], |value, _| value.wrapping_mul(5) ^ value >> 3);
+        if x[i] != 0 {
+            value += 1000 / x[i];
+        }
+        if (x[i] as usize) < table.len() {
+            value += table[x[i] as usize];
+        }
+        if x[i] > 1000 {
+            value += table[at] / divisor;
+        }
+        y[i] = value;
+    }
+}
+
+#[test]
+fn a_masked_lane_neither_reads_nor_divides() {
+    assert_in_lanes(guarded::codelet());
+    for n in LENGTHS {
+        let x = seeded(n, |rng| rng.i32(-4..8));
+        agree!(guarded(val 1 << 40, val 0, ref vec![5, 6, 7], ref x, mut vec![0; n]));
+    }
+}
+
+#[test]
+fn one_failing_lane_fails_the_task_with_its_own_values() {
+    for (n, failing) in [(64, 0), (64, 63), (70, 69), (20_011, 12_345)] {
+        let x: Vec<_> = (0..n).map(|i| if i == failing { 2000 } else { 1 }).collect();
+        fails!(["index 3 is out of bounds"] guarded(val 3, val 1, ref vec![5, 6, 7], ref x, mut vec![0; n]));
+        fails!(["division by zero in 7 / 0"] guarded(val 2, val 0, ref vec![5, 6, 7], ref x, mut vec![0; n]));
+    }
+}
+
+#[codelet]
+fn with_arrays(x: MatrixRef<f64>, mut y: MatrixMut<f64>) {
+    for (i, j) in parallel((0..y.rows(), 0..y.cols())) {
+        let mut powers = [[1.0; 3]; 8];
+        for k in 1..8 {
+            powers[k][k % 3] = powers[k - 1][(k - 1) % 3] * x[(i, j)] * x[(i, j)] + 0.5;
+        }
+        y[(i, j)] = powers[(x[(i, j)] * 4.0) as usize][1];
+    }
+}
+
+#[test]
+fn each_lane_has_its_own_arrays() {
+    assert_in_lanes(with_arrays::codelet());
+    for (rows, cols) in [(3, 50), (70, 3), (130, 90)] {
+        agree!(with_arrays(ref matrix(rows, cols), mut Matrix::zeros(rows, cols)));
+    }
+}
+
+#[codelet(target = "cpu")]
+fn transcend<T: Real>(x: &[T], y: &mut [[T; 6]]) {
+    for i in parallel(0..y.len()) {
+        y[i] = [x[i].exp(), x[i].ln(), x[i].sin(), x[i].cos(), x[i].tanh(), x[i].powf(T::from_f64(3.0))];
+    }
+}
+
+fn hard_arguments_are_handed_to_std<T: Real>() {
+    let hard = [0.0, -0.0, -2.0, 1e5, -3e7, 1e30, 1e-40, 1e300, f64::INFINITY, f64::NAN];
+    let x: Vec<_> = doubles(200).into_iter().chain(hard).chain(doubles(9)).map(T::from_f64).collect();
+    let y = vec![[T::ZERO; 6]; x.len()];
+    let (wanted,) = on_each!(direct transcend::<T>(ref x, mut y));
+    for (_, got) in on_each!(transcend::<T>(ref x, mut y)) {
+        for (&got, &wanted) in got.unwrap().0.as_flattened().iter().zip(wanted.as_flattened()) {
+            let is_close = (got - wanted).abs() <= T::from_f64(8.0) * T::EPSILON * wanted.abs();
+            assert!(got == wanted || is_close || got.is_nan() && wanted.is_nan(), "{got} is not {wanted}");
+        }
+    }
+}
+
+#[test]
+fn vector_functions_cover_the_whole_range() {
+    assert_in_lanes(transcend::codelet::<f32>());
+    hard_arguments_are_handed_to_std::<f32>();
+    hard_arguments_are_handed_to_std::<f64>();
+}
+
+#[codelet]
+fn tally(keys: &[u32], counts: &mut [u32], mut peaks: MatrixMut<i64>) {
+    for i in parallel(0..keys.len()) {
+        let key = keys[i] as usize;
+        counts[key % counts.len()] += 1;
+        let at = (key % peaks.rows(), key % peaks.cols());
+        peaks[at] = peaks[at].max(i as i64 - 50);
+    }
+}
+
+#[test]
+fn scattered_accumulations_are_right_in_place_in_copies_and_by_atomics() {
+    for (n, bins) in [(40, 16), (30_000, 2000), (30_000, 50_000)] {
+        let (keys, peaks) = (seeded(n, |rng| rng.u32(..)), Matrix::from_padded(5, 7, 6, vec![-20; 42]).unwrap());
+        agree!(tally(ref keys, mut vec![3; bins], mut peaks));
+    }
+}
