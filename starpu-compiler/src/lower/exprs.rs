@@ -317,6 +317,14 @@ fn same(recent: &[crate::ir::Stmt], a: &Expr, b: &Expr) -> bool {
             }
         })
     };
+    // Each read of a `mut` view has an alias of its own.
+    let source = |buffer| {
+        let binds = recent
+            .iter()
+            .rev()
+            .filter_map(|stmt| if let Kind::Bind(alias, to) = stmt.kind { Some((alias, to)) } else { None });
+        binds.fold(buffer, |buffer, (alias, to)| if alias == buffer { to } else { buffer })
+    };
     let all = |a: Vec<&Expr>, b: Vec<&Expr>| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(recent, a, b));
     match (definition(a), definition(b), &*a.node, &*b.node) {
         _ if a == b => true,
@@ -324,7 +332,7 @@ fn same(recent: &[crate::ir::Stmt], a: &Expr, b: &Expr) -> bool {
         (_, Some(b), ..) => same(recent, a, b),
         (.., Node::Op(p, x), Node::Op(q, y)) => p == q && a.ty == b.ty && all(x.iter().collect(), y.iter().collect()),
         (.., Node::Load(x), Node::Load(y)) => {
-            x.buffer == y.buffer && x.is_same_field(y) && all(x.exprs().collect(), y.exprs().collect())
+            source(x.buffer) == source(y.buffer) && x.is_same_field(y) && all(x.exprs().collect(), y.exprs().collect())
         }
         _ => false,
     }
