@@ -63,7 +63,11 @@ pub fn compile(
     let whole = without_facts(&body);
     tidy::remove_dead_code(&tables, &mut body, false);
     let is_for_cpu = options.targets[0] && options.versions[0].is_none();
-    let plans = if is_for_cpu { lanes::plan(&mut tables, &body) } else { lanes::Plans::new() };
+    let plans = match options.vectorize {
+        Some(false) => lanes::Plans::new(),
+        _ if !is_for_cpu => lanes::Plans::new(),
+        wanted => lanes::plan(&mut tables, &body, wanted.is_some()),
+    };
     let mut host = rust::estimate(&tables, &whole, &plans, &overwrites);
     each_stmt(&body, &mut |stmt| match &stmt.kind {
         Kind::Parallel(each) if is_for_cpu && !each.fallback && each.kind != Parallelism::Lanes => {

@@ -13,7 +13,7 @@ fn assert_in_lanes(codelet: &starpu::Codelet) {
     assert!(codelet.source(Target::Cpu).unwrap().contains("sweep::<"));
 }
 
-#[codelet]
+#[codelet(vectorize = true)]
 fn diverge(limits: &[u32], steps: &mut [u32], longest: &mut u32) {
     for i in parallel(0..steps.len()) {
         let (mut value, mut count) = (i as u32 % 97 + 1, 0);

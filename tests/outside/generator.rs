@@ -259,6 +259,9 @@ pub fn codelet(seed: u64) -> String {
         body
     });
     let after = if is_mixed { this.body(2) } else { String::new() };
-    let head = format!("#[codelet]\nfn c{seed}(s: i32, a: &[i64], f: &[f64], out: &mut [i64], real: &mut [f64])");
+    let in_lanes = !seed.is_multiple_of(5);
+    let head = format!(
+        "#[codelet(vectorize = {in_lanes})]\nfn c{seed}(s: i32, a: &[i64], f: &[f64], out: &mut [i64], real: &mut [f64])"
+    );
     format!("{head} {{\nlet i = 16usize;\n{before}for i in parallel(0..16usize) {{\n{parallel}}}\n{after}}}\n")
 }

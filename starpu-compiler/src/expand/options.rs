@@ -24,6 +24,12 @@ pub struct Options {
     pub modes: Vec<(syn::Ident, Mode)>,
     pub on_host: Vec<syn::Ident>,
     pub fast_math: bool,
+    /// Whether CPU loops run in vector lanes, if the user has decided that.
+    pub vectorize: Option<bool>,
+    /// The name of its stored timings.
+    pub model: Option<String>,
+    /// The user's own count of its operations.
+    pub cost: Option<syn::Path>,
     /// Whether the direct call runs the CPU's hand-written version too.
     pub direct: bool,
     /// Without `tune`, there is one, which is empty.
@@ -76,6 +82,9 @@ impl Options {
             }
             "fast_math" => self.fast_math = true,
             "direct" => self.direct = true,
+            "vectorize" => self.vectorize = Some(option.value()?.parse::<syn::LitBool>()?.value),
+            "model" => self.model = Some(option.value()?.parse::<syn::LitStr>()?.value()),
+            "cost" => self.cost = Some(option.value()?.parse()?),
             "tune" => {
                 let constants;
                 syn::parenthesized!(constants in option.input);
@@ -91,7 +100,7 @@ impl Options {
                 option.parse_nested_meta(|argument| self.read_argument(name, &argument))?
             }
             _ => {
-                let help = "the options are `target`, `write`, `scratch`, `commute`, `reduce`, `on_host`, `tune`, `fast_math`, `cpu`, `cuda`, `opencl` and `direct`";
+                let help = "the options are `target`, `write`, `scratch`, `commute`, `reduce`, `on_host`, `tune`, `fast_math`, `vectorize`, `model`, `cost`, `cpu`, `cuda`, `opencl` and `direct`";
                 return Err(refuse(&option.path, "this is not an option of `#[codelet]`", help));
             }
         }

@@ -28,13 +28,11 @@ struct Scales<'s> {
     verdict: Verdict,
 }
 
-/// Gives `None` if scalar code is as fast.
-pub fn judge(tables: &Tables, survey: &Survey, body: &Block) -> Option<Verdict> {
+pub fn judge(tables: &Tables, survey: &Survey, body: &Block) -> Verdict {
     let verdict = Verdict { gain: 1.0, width: WIDEST, is_plain: true };
     let mut scales = Scales { tables, survey, scalar: 1.0, vector: 0.2, verdict };
     scales.block(body, 1.0, 1.0);
-    let gain = (scales.scalar / scales.vector).min(2.0 * VECTOR);
-    (gain > 1.3).then_some(Verdict { gain, ..scales.verdict })
+    Verdict { gain: (scales.scalar / scales.vector).clamp(1.0, 2.0 * VECTOR), ..scales.verdict }
 }
 
 impl Scales<'_> {

@@ -45,18 +45,19 @@ pub struct Sweep {
 /// The plans of the loops that gain from vectors, by statement. The versions to fall back on have none.
 pub type Plans = HashMap<StmtId, Plan>;
 
-pub fn plan(tables: &mut Tables, body: &Block) -> Plans {
+/// With `always`, the gain does not matter.
+pub fn plan(tables: &mut Tables, body: &Block, always: bool) -> Plans {
     let mut plans = Plans::new();
     each_stmt(body, &mut |stmt| match &stmt.kind {
         Kind::Parallel(each) if !each.fallback && !matches!(each.kind, Parallelism::Groups | Parallelism::Lanes) => {
-            plans.extend(plan_loop(tables, each, stmt.at).map(|plan| (stmt.id, plan)));
+            plans.extend(plan_loop(tables, each, stmt.at, always).map(|plan| (stmt.id, plan)));
         }
         _ => {}
     });
     plans
 }
 
-fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place) -> Option<Plan> {
+fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> Option<Plan> {
     let [lane, first, start, blocks, count, block] =
         ["lane", "first", "start", "blocks", "count", "block"].map(|name| tables.var(name, Prim::Usize, false));
     let (fused, mut body) = (tables.var("fused", Prim::Bool, false), each.body.clone());
@@ -64,7 +65,7 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place) -> Option<Plan> {
     prepare::private_arrays(tables, &mut body, lane)?;
     let rare = prepare::expressions(tables, &Survey::of(&body, lane), &mut body, fused);
     let survey = Survey { rare, ..Survey::of(&body, lane) };
-    let verdict = gain::judge(tables, &survey, &body)?;
+    let verdict = Some(gain::judge(tables, &survey, &body)).filter(|verdict| always || verdict.gain > 1.3)?;
     if verdict.is_plain && each.reductions.is_empty() {
         return Some(Plan { gain: verdict.gain, sweep: None });
     }
