@@ -9,7 +9,7 @@ use clap::Parser;
 use starpu::kernels::gemm;
 use starpu::prelude::*;
 
-#[codelet]
+#[codelet(model = "gemm")]
 fn multiply(a: MatrixRef<f32>, b: MatrixRef<f32>, c: MatrixMut<f32>) {
     gemm(Op::N, Op::N, 4.0, a, b, 2.0, c);
 }

@@ -51,5 +51,5 @@ need_cuda_fixture() {
 
 # The examples that take --target.
 portable_examples() {
-    basename -s .rs examples/*.rs | grep -v fpga
+    basename -s .rs examples/*.rs | grep -Ev 'fpga|simulate'
 }

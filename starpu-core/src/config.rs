@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
+use crate::policy::{self, Policy};
 use crate::{Error, ErrorKind, Isa, Result, Runtime, Target};
 
 const MAX_CPUS: usize = 4096;
@@ -15,7 +16,7 @@ const MAX_CPUS: usize = 4096;
 /// assert_eq!(rt.cpus(), 2);
 /// # starpu::Result::Ok(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 #[must_use]
 pub struct Builder {
     counts: [Option<usize>; 4],
@@ -26,6 +27,9 @@ pub struct Builder {
     max_pending_tasks: Option<usize>,
     max_dropped_bytes: Option<usize>,
     images: Vec<(String, PathBuf)>,
+    policy: Option<Box<dyn Policy>>,
+    profiling: bool,
+    trace: Option<PathBuf>,
 }
 
 /// The settings in force.
@@ -43,13 +47,19 @@ pub(crate) struct Config {
     pub max_dropped_bytes: usize,
     /// Folders of prebuilt FPGA images, each with its device-name pattern.
     pub images: Vec<(String, PathBuf)>,
+    /// 0 stores no timings, and 2 reads none.
+    pub calibrate: u8,
+    pub profiling: bool,
+    pub trace: Option<PathBuf>,
+    pub worker_stats: bool,
+    pub bus_stats: bool,
 }
 
 impl Config {
-    /// What stored timings call the CPU workers.
-    pub fn cpu_name(&self) -> String {
-        format!("cpu {} x {:?}", self.cpus, Isa::current()).to_lowercase()
-    }
+    /// What stored timings call a CPU worker.
+pub fn core_name() -> String {
+    format!("cpu {:?}", Isa::current()).to_lowercase()
+}
 }
 
 /// The variable that limits the number of workers of a kind.
@@ -114,15 +124,37 @@ impl Builder {
         self
     }
 
+    /// Has a policy place and order every task (`STARPU_SCHED`). [`policy::named`] gives the built-in ones.
+    pub fn policy(mut self, policy: impl Policy) -> Self {
+        self.policy = Some(Box::new(policy));
+        self
+    }
+
+    /// Whether to keep a record of each task, for [`Runtime::take_profile`].
+    pub fn profiling(mut self, keep: bool) -> Self {
+        self.profiling = keep;
+        self
+    }
+
+    /// Writes a trace to this file (`STARPU_TRACE`). It is whole once the runtime has been dropped.
+    pub fn trace(mut self, file: impl Into<PathBuf>) -> Self {
+        self.trace = Some(file.into());
+        self
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
     /// If a setting has a bad value, or the workers cannot be started.
-    pub fn build(self) -> Result<Runtime> {
-        Runtime::start(self.resolve()?)
-    }
+    pub fn build(mut self) -> Result<Runtime> {
+    let names = format!("one of {}", policy::NAMES.join(", "));
+    // Naming the default changes nothing.
+    let named = parsed("STARPU_SCHED", &names, |name| Some(Some(policy::named(name).ok()?).filter(|_| name != policy::NAMES[0])))?;
+    let policy = self.policy.take().or(named.flatten());
+    Runtime::start(self.resolve()?, policy)
+}
 
-    fn resolve(self) -> Result<Config> {
+    pub(crate) fn resolve(self) -> Result<Config> {
         let mut counts = [None; 4];
         for target in Target::ALL {
             counts[target as usize] = self.counts[target as usize].or(number(count_variable(target))?);
@@ -150,6 +182,11 @@ impl Builder {
             max_pending_tasks: self.max_pending_tasks.unwrap_or(1 << 15).max(1) as u64,
             max_dropped_bytes: self.max_dropped_bytes.unwrap_or(256 << 20),
             images: self.images,
+calibrate: parsed("STARPU_CALIBRATE", "0, 1 or 2", |text| text.parse().ok().filter(|mode| *mode <= 2))?.unwrap_or(1),
+profiling: self.profiling,
+trace: self.trace.or(path("STARPU_TRACE")),
+worker_stats: flag("STARPU_WORKER_STATS")?.unwrap_or(false),
+bus_stats: flag("STARPU_BUS_STATS")?.unwrap_or(false),
         })
     }
 }
@@ -184,4 +221,10 @@ fn number(variable: &str) -> Result<Option<usize>> {
 
 fn flag(variable: &str) -> Result<Option<bool>> {
     parsed(variable, "0 or 1", |text| ["0", "1"].iter().position(|&value| value == text).map(|value| value == 1))
+}
+
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Builder").finish_non_exhaustive()
+    }
 }

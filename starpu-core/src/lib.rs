@@ -13,7 +13,9 @@ mod lang;
 mod runtime;
 mod sched;
 mod scope;
+pub mod simulation;
 mod stats;
+mod trace;
 mod sync;
 mod target;
 mod task;
@@ -37,6 +39,13 @@ pub use stats::Stats;
 pub use target::Target;
 pub use task::{Arguments, Codelet, Mut, Outcome, Task, TaskId};
 
+pub use trace::Record;
+
+/// Scheduling policies, and what they know.
+pub mod policy {
+    pub use crate::sched::{Job, Link, Machine, NAMES, Policy, Timing, named};
+}
+
 /// What generated code calls. It is not part of the interface, and changes with the compiler.
 #[doc(hidden)]
 pub mod __private {
@@ -47,7 +56,7 @@ pub mod __private {
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;
     pub use crate::task::{
-        Estimate, Max, Min, Mode, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative,
+        Estimate, Max, Min, Mode, Model, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative, shape_of,
     };
     pub use crate::{__absent as absent, Isa, Result};
 }

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -14,9 +15,11 @@ use crate::data::region::Rect;
 use crate::data::root::Root;
 use crate::data::{Registered, register};
 use crate::device::cpu::{Counters, run_worker};
-use crate::device::{DeviceInfo, Devices, Tuner};
+use crate::device::{Device, DeviceInfo, Devices, Tuner};
 use crate::sched::queues::Queues;
 use crate::sched::signal::Signal;
+use crate::sched::{Link, Policy, Scheduler};
+use crate::trace::{Record, Recorder, summarize_links};
 use crate::task::commute::Exclusion;
 use crate::task::failure::Failures;
 use crate::task::graph::Graph;
@@ -59,6 +62,9 @@ pub(crate) struct Shared {
     pub failures: Mutex<Failures>,
     pub devices: Devices,
     pub tuner: Tuner,
+    pub scheduler: Scheduler,
+    pub recorder: Option<Arc<Recorder>>,
+    epoch: Instant,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -76,13 +82,17 @@ impl Runtime {
         Builder::default()
     }
 
-    pub(crate) fn start(config: Config) -> Result<Self> {
+    pub(crate) fn start(config: Config, policy: Option<Box<dyn Policy>>) -> Result<Self> {
+let epoch = Instant::now();
         let (queues, locals) = Queues::new(config.cpus);
         let shared = Arc::new(Shared {
             id: RandomState::new().hash_one(()),
             stopped: AtomicBool::new(false),
             counters: locals.iter().map(|_| CachePadded::default()).collect(),
-            tuner: Tuner::new(config.cpu_name(), config.home.as_ref()),
+            tuner: Tuner::new(format!("{} x {}", Config::core_name(), config.cpus), config.home.as_ref()),
+scheduler: Scheduler::new(&config, policy),
+recorder: Recorder::new(&config, epoch)?.map(Arc::new),
+epoch,
             config,
             graph: CachePadded::default(),
             submitted: CachePadded::default(),
@@ -183,10 +193,36 @@ impl Runtime {
     /// # Errors
     /// Why there are none.
     pub fn devices(&self, target: Target) -> Result<Vec<DeviceInfo>> {
-        let devices = self.shared.devices.of(&self.shared, target);
-        let devices = devices.map_err(|why| crate::Error::new(crate::ErrorKind::NoWorker, why))?;
-        Ok(devices.iter().map(|device| device.info.clone()).collect())
-    }
+        Ok(self.opened(target)?.iter().map(|device| device.info.clone()).collect())
+}
+
+pub(crate) fn opened(&self, target: Target) -> Result<&[Arc<Device>]> {
+    self.shared.devices.of(&self.shared, target).map_err(|why| crate::Error::new(crate::ErrorKind::NoWorker, why))
+}
+
+/// The link of each of those devices, as it is stored or else as it measures now.
+///
+/// # Errors
+/// Why there are none, or why one cannot copy.
+pub fn links(&self, target: Target) -> Result<Vec<Link>> {
+    self.opened(target)?.iter().map(|device| self.shared.link(device)).collect()
+}
+
+/// A record of each task that has run since the last call, in the order in which they ended. It is empty unless
+/// [`Builder::profiling`] is on.
+///
+/// ```
+/// # use starpu_core::{Runtime, Task};
+/// let rt = Runtime::builder().profiling(true).build()?;
+/// let id = rt.submit(Task::closure((), |()| {}))?;
+/// rt.wait_all()?;
+/// let record = &rt.take_profile()[0];
+/// assert!(record.id == id && record.submitted <= record.started && record.started <= record.ended);
+/// # starpu_core::Result::Ok(())
+/// ```
+pub fn take_profile(&self) -> Vec<Record> {
+    self.shared.recorder.as_ref().map(|recorder| recorder.take_profile()).unwrap_or_default()
+}
 }
 
 impl Shared {
@@ -197,6 +233,12 @@ impl Shared {
         self.threads.lock().push(thread.map_err(|error| crate::Error::from(error).context("cannot start a worker"))?);
         Ok(())
     }
+
+    /// The time since the start.
+    #[inline]
+    pub fn now(&self) -> Duration {
+self.epoch.elapsed()
+}
 
     #[inline]
     pub fn is_stopped(&self) -> bool {
@@ -231,7 +273,10 @@ impl Shared {
             // Tasks' panics are caught, and any other has been printed.
             let _ = thread.join();
         }
-        if let Some(failure) = self.failures.lock().unseen() {
+        self.scheduler.save();
+self.recorder.iter().for_each(|recorder| recorder.finish(self.config.cpus));
+self.config.bus_stats.then(|| summarize_links(&self.devices));
+if let Some(failure) = self.failures.lock().unseen() {
             eprintln!("starpu: the runtime ended with a failure that nobody collected: {failure}");
         }
     }

@@ -165,7 +165,7 @@ pub fn from_tiles<T: Scalar>(tile: usize, tiles: MatrixRef<T>, mut a: MatrixMut<
 /// `C = alpha op(A) op(B) + beta C` on every tile of `C` at once, by the rules of [`gemm`](fn@gemm).
 ///
 /// Tiles in the `Lapack` format are one matrix, and so one product. In the `Tile` format CUDA makes a batched call.
-#[codelet(cpu = on_cpu, cuda = cublas::gemm_batch, direct, fast_math)]
+#[codelet(cpu = on_cpu, cuda = cublas::gemm_batch, cost = operations, direct, fast_math)]
 pub fn gemm_batch<T: Scalar>(batch: Batch, alpha: T, a: MatrixRef<T>, b: MatrixRef<T>, beta: T, mut c: MatrixMut<T>) {
     let (Batch { op_a, op_b, m, n, k, tile, format }, (of_a, of_b, of_c)) = (batch, tilings(batch));
     check(of_a, (a.rows(), a.cols()));
@@ -192,6 +192,10 @@ pub fn gemm_batch<T: Scalar>(batch: Batch, alpha: T, a: MatrixRef<T>, b: MatrixR
             crate::product::update(alpha, sum, beta, &mut c[(row, col)]);
         }
     }
+}
+
+fn operations<T>(batch: Batch, _: T, _: (usize, usize), _: (usize, usize), _: T, _: (usize, usize)) -> f64 {
+    (size_of::<T>() / 2) as f64 * batch.m as f64 * batch.n as f64 * batch.k as f64
 }
 
 fn on_cpu<T: Scalar>(batch: Batch, alpha: T, a: MatrixRef<T>, b: MatrixRef<T>, beta: T, c: MatrixMut<T>) {

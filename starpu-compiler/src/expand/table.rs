@@ -11,7 +11,7 @@ use crate::back::join;
 use crate::compile::Variant;
 use crate::error::{Error, Result};
 use crate::front::hir::{Bound, Ty};
-use crate::front::items::generics;
+use crate::front::items::{generics, hash};
 use crate::front::witness::describe;
 use crate::limits::GENERICS;
 
@@ -120,8 +120,15 @@ impl<'c> Table<'c> {
                 ::core::result::Result::Ok(#(#versions)||*)
             }
         });
-        let described = params::describe(params, options);
-        quote!(const fn __params<#generics>() -> &'static [::starpu::__private::Param] where #bounds { #described } #cpu #device)
+        let shapes = arguments(&|Data { kind, .. }| quote!(::starpu::__private::shape_of::<#kind>(&mut #views)));
+let cost = options.cost.as_ref().map(|path| quote! {
+    unsafe fn __cost<#generics>(#head) -> ::starpu::__private::Estimate where #bounds {
+        let #pattern = *unsafe { &*#values.cast::<#packed>() };
+        ::starpu::__private::Estimate::of(#path(#(#shapes),*))
+    }
+});
+let described = params::describe(params, options);
+        quote!(const fn __params<#generics>() -> &'static [::starpu::__private::Param] where #bounds { #described } #cpu #device #cost)
     }
 
     fn has_device_versions(&self) -> bool {
@@ -149,6 +156,13 @@ impl<'c> Table<'c> {
         }
     }
 
+    /// `generated` is the fingerprint of the generated code, which has what the function itself only calls.
+    fn model(&self, name: &str, turbofish: &TokenStream, generated: &TokenStream) -> TokenStream {
+        let Codelet { function, options, .. } = self.0;
+        let (name, written) = (options.model.as_deref().unwrap_or(name), hash((quote!(#function).to_string(), turbofish.to_string())));
+        quote!(::starpu::__private::Model { name: #name, fingerprint: #written ^ #generated })
+    }
+
     /// The table of a codelet whose body is called as it is.
     pub fn plain(&self) -> TokenStream {
         let (name, targets) = (self.0.function.sig.ident.unraw().to_string(), self.0.options.targets);
@@ -167,8 +181,9 @@ impl<'c> Table<'c> {
                 } })),
                 false => quote!(::core::option::Option::None),
             };
-            quote!(::starpu::Codelet { name: #name, params: Self::__params #turbofish(), cpu: #cpu, compiled: false,
-                estimate: ::core::option::Option::None, device: #device, program: ::core::option::Option::None })
+            let estimate = if self.0.options.cost.is_some() { quote!(Some(Self::__cost #turbofish)) } else { quote!(None) };
+            let model = self.model(&name, turbofish, &quote!(0));
+            quote!(::starpu::Codelet { name: #name, model: #model, params: Self::__params #turbofish(), cpu: #cpu, compiled: false, estimate: ::core::option::Option::#estimate, device: #device, program: ::core::option::Option::None })
         };
         let (own, variants) = (
             codelet(&self.turbofish()),
@@ -219,9 +234,12 @@ impl<'c> Table<'c> {
             if self.has_device_versions() {
                 run = quote!(|values, views, on| unsafe { if Self::__device #turbofish(values, views, on)? { ::core::result::Result::Ok(()) } else { #run(values, views, on) } });
             }
-            let device = device_code(run, first, &all);
+            if options.cost.is_some() {
+                estimate = quote!(Self::__cost #turbofish);
+            }
+            let (device, model) = (device_code(run, first, &all), self.model(&tunings[0].variants[k].name, turbofish, &quote!(#first::FINGERPRINT)));
             let (cpu, device) = (some(targets[0], cpu), some(options.has_devices(), quote!(&#device)));
-            table.extend(quote!(::starpu::Codelet { name: #name, params: Self::__params #turbofish(), cpu: #cpu, compiled: #compiled,
+            table.extend(quote!(::starpu::Codelet { name: #name, model: #model, params: Self::__params #turbofish(), cpu: #cpu, compiled: #compiled,
                 estimate: ::core::option::Option::Some(#estimate), device: #device, program: ::core::option::Option::Some(&#first::PROGRAM) },));
         }
         let bounds = generics(&function.sig.generics)?;
@@ -274,8 +292,8 @@ impl<'c> Table<'c> {
             Images::default()
         };
         // Moving a codelet within its file changes nothing that it does.
-        let lines = sources.iter().flat_map(|source| source.lines()).filter(|line| !line.starts_with("#line"));
-        let fingerprint = crate::front::items::hash(lines.collect::<Vec<_>>());
+        let lines = sources.iter().chain([host]).flat_map(|source| source.lines()).filter(|line| !line.starts_with("#line"));
+        let fingerprint = hash(lines.collect::<Vec<_>>());
         let c_string = |text: &str| Literal::c_string(&std::ffi::CString::new(text).expect("a name has no NUL"));
         let kernels = kernels
             .iter()
@@ -285,8 +303,9 @@ impl<'c> Table<'c> {
             (Literal::byte_string(&ptx), Literal::byte_string(&cubin), c_string(stamp), options.fast_math, sites.len());
         Ok(quote! {
             #code
+            pub const FINGERPRINT: u64 = #fingerprint;
             static SITES: [&str; #count] = [#(#sites),*];
-            pub static PROGRAM: Program = Program { name: #name, fingerprint: #fingerprint, sources: [#(#sources),*], ptx: #ptx, cubin: #cubin, kernels: &[#(#kernels),*],
+            pub static PROGRAM: Program = Program { name: #name, fingerprint: FINGERPRINT, sources: [#(#sources),*], ptx: #ptx, cubin: #cubin, kernels: &[#(#kernels),*],
                 stamp: #stamp, sites: &SITES, fast_math: #fast_math, report: #report, fallbacks: ::core::sync::atomic::AtomicU64::new(0) };
         })
     }

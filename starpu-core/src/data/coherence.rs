@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
 
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use smallvec::SmallVec;
@@ -94,7 +94,10 @@ pub(crate) struct Coherence {
     arrived: Condvar,
     starts_as_zeros: bool,
     wants_pin: AtomicBool,
-    last_place: AtomicU8,
+    /// Where the tasks submitted so far last write the root, and last use it.
+    expected: [AtomicU8; 2],
+    /// The bits of an `f32`: how many times over those tasks use it, since it last crossed a link.
+    reuse: AtomicU32,
 }
 
 /// Where a device gets a region from.
@@ -108,22 +111,30 @@ type Locked<'a> = MappedMutexGuard<'a, Copies>;
 
 impl Coherence {
     pub fn new(starts_as_zeros: bool) -> Self {
-        let (wants_pin, last_place) = (AtomicBool::new(false), AtomicU8::new(Place::CPU.0));
-        Self { copies: Mutex::new(None), arrived: Condvar::new(), starts_as_zeros, wants_pin, last_place }
-    }
+        let (copies, arrived, wants_pin, expected, reuse) = Default::default();
+Self { copies, arrived, starts_as_zeros, wants_pin, expected, reuse } }
 
-    pub fn request_pin(&self) {
+pub fn request_pin(&self) {
         self.wants_pin.store(true, Ordering::Relaxed);
     }
 
-    /// The device that the root was last sent to.
-    pub fn last_place(&self) -> Place {
-        Place(self.last_place.load(Ordering::Relaxed))
+    /// Notes a submitted use of a share of the root, and its place if that is known.
+pub fn expect(&self, place: Option<Place>, writes: bool, share: f32) {
+    self.reuse.store((self.reuse() as f32 + share).to_bits(), Ordering::Relaxed);
+    if let Some(place) = place.filter(|&place| writes || place != Place::CPU) {
+        self.expected[usize::from(!writes)..].iter().for_each(|expected| expected.store(place.0, Ordering::Relaxed));
     }
+}
 
-    pub fn set_last_place(&self, place: Place) {
-        self.last_place.store(place.0, Ordering::Relaxed);
-    }
+/// Where a place would get the root from after the tasks submitted so far, unless it would have it.
+pub fn expected_source(&self, place: Place) -> Option<Place> {
+    let expected = self.expected.each_ref().map(|expected| Place(expected.load(Ordering::Relaxed)));
+    (!expected.contains(&place)).then_some(expected[0])
+}
+
+pub fn reuse(&self) -> f64 {
+    f32::from_bits(self.reuse.load(Ordering::Relaxed)).into()
+}
 }
 
 impl Root {
@@ -152,6 +163,19 @@ impl Root {
             }
             self.coherence.arrived.wait(&mut guard);
         }
+    }
+
+    /// The bytes of `rect` that a place lacks, and the device that they must come from, or else the CPU. It waits for
+    /// no transfer.
+    pub fn absent(&self, rect: &Rect, place: Place) -> (usize, Place) {
+        let mut copies = self.is_managed().then(|| self.coherence.copies.lock());
+        let Some(Copies { cells, .. }) = copies.as_mut().and_then(|copies| copies.as_deref_mut()) else {
+            return (if place == Place::CPU || self.coherence.starts_as_zeros { 0 } else { rect.area() * self.element }, Place::CPU);
+        };
+        let is_there = |cell: &Cell| cell.zero || place == Place::CPU && cell.host || cell.copies.iter().any(|copy| copy.device.place == place);
+        cells.cover(rect).into_iter().filter(|&id| !is_there(&cells[id])).fold((0, Place::CPU), |(bytes, holder), id| {
+            (bytes + cells.rect(id).area() * self.element, if cells[id].is_away() { cells[id].copies[0].device.place } else { holder })
+        })
     }
 
     fn assign(&self, rect: &Rect, cell: Cell) {
@@ -183,6 +207,7 @@ impl Root {
                 self.check_poison(rect)?;
             }
             if intent != Intent::Read {
+self.coherence.expect(Some(Place::CPU), true, 0.0);
                 self.assign(rect, Cell { host: true, ..Cell::default() });
             }
         }
@@ -262,6 +287,7 @@ impl Root {
 
     fn count_traffic(&self, state: &mut Copies, device: &Arc<Device>, elements: usize) {
         state.moved = state.moved.saturating_add(elements * self.element);
+self.coherence.reuse.store(0, Ordering::Relaxed);
         let repeated = self.bytes() >= WORTH_PINNING && state.moved / 2 > self.bytes();
         if repeated || self.coherence.wants_pin.load(Ordering::Relaxed) {
             self.pin_with(state, device);

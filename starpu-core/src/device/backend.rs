@@ -1,6 +1,7 @@
 //! The one trait through which the runtime knows a device.
 
 use std::any::Any;
+use std::time::Duration;
 
 use super::{KernelArg, Program};
 use crate::{Result, Target};
@@ -84,8 +85,8 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// As for `copy`.
     unsafe fn zero(&self, stream: Stream, to: Span, extent: Extent) -> Result<()>;
 
-    /// Builds the program, if that has not been done.
-    fn prepare(&self, program: &'static Program) -> Result<()>;
+    /// Builds the program, if that has not been done. Returns how long that took.
+    fn prepare(&self, program: &'static Program) -> Result<Duration>;
 
     /// # Safety
     /// `args` and `geometry` are what the kernel expects, and its data stays valid until it completes.

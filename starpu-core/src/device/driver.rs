@@ -12,15 +12,16 @@ use super::backend::UPLOAD;
 use super::launcher::{Launched, Launcher};
 use super::stage::{self, Staged};
 use super::status::{SLOTS, Status};
+use super::stopwatch::Stopwatch;
 use super::streams::{Fence, Streams};
 use super::{Device, add};
 use crate::data::coherence::Intent;
 use crate::data::root::Part;
 use crate::runtime::Shared;
-use crate::sched::Place;
+use crate::sched::{Demand, Place};
 use crate::task::node::{Ready, ReadyList};
 use crate::task::wait::InsideTask;
-use crate::task::{Access, Estimate, failure};
+use crate::task::{Access, failure};
 use crate::{Error, ErrorKind, Result};
 
 /// A batch ends at this many tasks, or at this many bytes and operations, so that results are not held back.
@@ -41,6 +42,9 @@ struct Flight {
     overwrites: u64,
     staged: Staged,
     launched: Launched,
+    /// When it was enqueued, if it is being watched, and what its time is a sample of.
+    watched: Option<Instant>,
+    sample: Option<Demand>,
 }
 
 struct Driver<'a> {
@@ -53,13 +57,14 @@ struct Driver<'a> {
     batches: VecDeque<(Fence, usize)>,
     open: (usize, f64),
     ready: ReadyList,
+    stopwatch: Stopwatch,
 }
 
 pub(super) fn run(shared: &Arc<Shared>, device: &Arc<Device>) {
     let _inside = InsideTask::enter();
     let (flights, batches, open, ready) = Default::default();
     let (streams, status) = (Streams::new(device), Status::new(device));
-    Driver { shared, device, streams, status, flights, batches, open, ready }.serve();
+    Driver { shared, device, streams, status, flights, batches, open, ready, stopwatch: Stopwatch::new() }.serve();
     device.vacate();
 }
 
@@ -71,7 +76,8 @@ impl Driver<'_> {
             let full = self.flights.len() >= SLOTS;
             if !full && let Some(task) = queue.pop() {
                 self.start(task);
-                if self.open.0 < BATCH_TASKS && self.open.1 < BATCH_WEIGHT && queue.has_task() {
+                let is_watched = self.flights.back().is_some_and(|last| last.watched.is_some());
+if !is_watched && self.open.0 < BATCH_TASKS && self.open.1 < BATCH_WEIGHT && queue.has_task() {
                     continue;
                 }
                 self.close_batch();
@@ -94,7 +100,7 @@ impl Driver<'_> {
     fn start(&mut self, mut task: Ready) {
         let checked = self.shared.check_inputs(&mut task);
         let (staged, launched) = Default::default();
-        let mut flight = Flight { task, started: checked.is_ok(), result: checked, overwrites: 0, staged, launched };
+        let mut flight = Flight { task, started: checked.is_ok(), result: checked, overwrites: 0, staged, launched, watched: None, sample: None };
         if flight.started {
             flight.result = self.attempt(&mut flight);
         }
@@ -111,6 +117,7 @@ impl Driver<'_> {
                     && let Some(place) = self.other_place(&flight, lost)
                 {
                     self.complete_all();
+self.stopwatch.span(self.device, flight.task.serial(), Instant::now());
                     flight.task.node().edges().set_place(place.0);
                     self.shared.route(flight.task, &mut self.ready, &mut |task| self.shared.queues.push(task));
                     return self.device.queue.done_with(1);
@@ -124,7 +131,7 @@ impl Driver<'_> {
 
     /// Where a task can go that this device could not start.
     fn other_place(&self, flight: &Flight, lost: bool) -> Option<Place> {
-        self.shared.place(flight.task.header(), None).ok().filter(|&place| lost || place == Place::CPU)
+        Some(self.shared.eligible(flight.task.header()).ok()?[0]).filter(|&place| lost || place == Place::CPU)
     }
 
     /// Enqueues a task. If there is no memory for its frames, that is tried again with nothing in flight.
@@ -153,15 +160,19 @@ impl Driver<'_> {
     }
 
     fn enqueue(&mut self, flight: &mut Flight) -> Result<()> {
-        let Flight { task, staged, launched, overwrites, .. } = flight;
-        let (header, state) = task.split();
-        let (codelet, values) = (header.codelet(), state.values.address());
-        // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
-        let estimate =
-            codelet.estimate.map_or(Estimate::default(), |predict| unsafe { predict(values, &header.views()) });
-        *overwrites = estimate.overwrites;
-
-        let mut exact = false;
+        let Flight { task, staged, launched, overwrites, watched, sample, .. } = flight;
+let (serial, (header, state)) = (task.serial(), task.split());
+let (codelet, values) = (header.codelet(), state.values.address());
+// SAFETY: the values are the task's own.
+let estimate = unsafe { header.estimate(values) };
+let demand = Demand::new(codelet.model, estimate, header);
+*sample = Some(demand).filter(|demand| header.is_planned || self.shared.wants_sample(demand, self.device.place));
+let (estimate, is_watched) = (estimate.unwrap_or_default(), sample.is_some() || self.shared.recorder.is_some());
+*overwrites = estimate.overwrites;
+if is_watched {
+    self.close_batch();
+}
+let mut exact = false;
         while let Some(bytes) = staged.reserve(self.device, header, exact)? {
             if !self.flights.is_empty() {
                 self.complete_oldest();
@@ -172,9 +183,18 @@ impl Driver<'_> {
             }
         }
         launched.stream = self.streams.choose(staged.touched(header));
-        let (views, moved) = staged.fill(self.device, &mut self.streams, header, estimate.overwrites)?;
+        let since = is_watched.then(Instant::now);
+let (views, moved) = staged.fill(self.device, &mut self.streams, header, estimate.overwrites)?;
         self.streams.begin(launched.stream, staged.touched(header))?;
-        self.open.1 += moved as f64 + estimate.operations / 16.0;
+        if let Some(since) = since.filter(|_| moved > 0) {
+    self.stopwatch.watch_upload(self.device, serial, moved, since);
+}
+let is_isolated = sample.is_some();
+if is_isolated && !self.flights.is_empty() {
+    self.streams.isolate(launched.stream, false)?;
+}
+*watched = is_watched.then(Instant::now);
+self.open.1 += moved as f64 + estimate.operations / 16.0;
 
         let run = codelet.device.expect("built for this target").run;
         let mut launcher = Launcher { device: self.device, status: &mut self.status, launched };
@@ -182,10 +202,9 @@ impl Driver<'_> {
         let result = Error::catch(|| unsafe { run(values, &views, &mut launcher) });
         for (replica, arg) in staged.replicas.iter().zip(&header.args) {
             if let Some(replica) = replica.as_ref().filter(|_| arg.access != Access::Read && launched.any) {
-                arg.part.root.written(replica, &arg.part.rect);
-            }
-        }
-        result
+                arg.part.root.written(replica, &arg.part.rect); } }
+*watched = watched.map(|start| start + launched.building);
+result.and_then(|()| if is_isolated { self.streams.isolate(launched.stream, true) } else { Ok(()) })
     }
 
     fn close_batch(&mut self) {
@@ -203,14 +222,16 @@ impl Driver<'_> {
     /// Completes the batches whose fences have passed. Returns whether there were any.
     fn complete_batches(&mut self) -> bool {
         let before = self.batches.len();
+self.stopwatch.poll(self.device, None);
         while let Some((fence, flights)) = self.batches.front_mut()
             && self.streams.has_passed(fence)
         {
             let flights = *flights;
             self.batches.pop_front();
+let last_end = self.stopwatch.lap();
             for _ in 0..flights {
                 let flight = self.flights.pop_front().expect("a batch counts its flights");
-                self.complete(flight);
+                self.complete(flight, last_end);
             }
             self.device.queue.done_with(flights);
             self.shared.progress.notify();
@@ -232,7 +253,8 @@ impl Driver<'_> {
         }
     }
 
-    fn complete(&mut self, mut flight: Flight) {
+    /// `last_end` is when the batch before this task's ended.
+fn complete(&mut self, mut flight: Flight, last_end: Instant) {
         let mut result = self.shared.check_inputs(&mut flight.task);
         if flight.started {
             let own = self.outcome(&flight);
@@ -246,7 +268,14 @@ impl Driver<'_> {
         } else {
             result = flight.result.clone();
         }
-        if result.is_err() && flight.launched.any {
+        let (start, end) = self.stopwatch.span(self.device, flight.task.serial(), flight.watched.map_or(last_end, |enqueued| enqueued.max(last_end)));
+if let Some(demand) = flight.sample.filter(|_| result.is_ok() && start < end) {
+    self.shared.learn(&demand, self.device.place, (end - start).as_secs_f64());
+}
+if let (Some(recorder), Some(note), true) = (&self.shared.recorder, flight.task.note(), flight.started) {
+    note.ran = Some((self.device.place.index(), start - recorder.epoch, end - recorder.epoch));
+}
+if result.is_err() && flight.launched.any {
             self.wipe_unwritten(&flight);
         }
         let Flight { task, staged, .. } = flight;

@@ -7,7 +7,7 @@ use starpu_nvrtc::store;
 
 use super::Program;
 use super::opencl::OpenCl;
-use crate::{Codelet, Error, ErrorKind, Result, Runtime, Target};
+use crate::{Codelet, Error, Result, Runtime, Target};
 
 /// Whether `name` fits `pattern`, in which `*` stands for any text.
 pub(super) fn matches(pattern: &str, name: &str) -> bool {
@@ -54,8 +54,7 @@ impl Runtime {
     /// emulator compiles at run time.
     pub fn save_fpga_image(&self, codelet: &Codelet, folder: impl AsRef<Path>) -> Result<PathBuf> {
         let program = codelet.fpga_program()?;
-        let fpgas =
-            self.shared.devices.of(&self.shared, Target::Fpga).map_err(|why| Error::new(ErrorKind::NoWorker, why))?;
+        let fpgas = self.opened(Target::Fpga)?;
         let backend: &OpenCl = (&*fpgas[0].backend as &dyn Any).downcast_ref().expect("FPGAs are OpenCL devices");
         save(file(folder.as_ref(), program, "aocx"), &backend.compile(program)?.1)
     }

@@ -20,6 +20,8 @@ pub(super) struct Launched {
     pub any: bool,
     pub slot: Option<usize>,
     pub programs: SmallVec<[&'static Program; 2]>,
+    /// The time that went on building kernels.
+    pub building: std::time::Duration,
     count: u64,
     frames: Vec<Block>,
     uploads: Vec<Box<[u8]>>,
@@ -81,7 +83,7 @@ impl Launcher<'_> {
             Target::Fpga => Geometry { blocks: [1; 3], threads: [1; 3] },
             _ => shape.geometry(self.device.info.has.lanes),
         };
-        self.device.prepare(program)?;
+        self.launched.building += self.device.prepare(program)?;
         let launched = &mut *self.launched;
         let armed = launched.slot.is_some();
         let mut status = self.status.span(launched.stream, launched.slot.unwrap_or(0))?;

@@ -15,12 +15,15 @@ pub mod native;
 mod opencl;
 mod program;
 mod queue;
+pub(crate) mod simulated;
 mod stage;
 mod status;
+mod stopwatch;
 mod streams;
 mod tuning;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -42,6 +45,7 @@ use crate::runtime::Shared;
 use crate::sched::Place;
 use crate::task::node::Header;
 use crate::task::{Codelet, Mode};
+use crate::trace::Recorder;
 use crate::{Error, Result, Stats, Target};
 
 /// What a back end found, or why it found nothing.
@@ -62,6 +66,7 @@ pub(crate) struct Device {
     unbuilt: parking_lot::Mutex<std::collections::HashSet<usize>>,
     counts: Counts,
     tuner: Tuner,
+    recorder: Option<Arc<Recorder>>,
 }
 
 #[derive(Default)]
@@ -97,19 +102,8 @@ impl Devices {
         };
         let start = |(index, (mut info, backend)): (usize, (DeviceInfo, _))| {
             info.memory = info.memory.min(shared.config.memory_limits[target as usize].unwrap_or(usize::MAX));
-            let (queue, memory, lost, unbuilt, counts) = Default::default();
-            let device = Arc::new(Device {
-                place: Place::new(target, index),
-                tuner: Tuner::new(format!("{target} {}", info.name), shared.config.home.as_ref()),
-                info,
-                backend,
-                queue,
-                memory,
-                lost,
-                unbuilt,
-                counts,
-            });
-            let theirs = Arc::clone(&device);
+            let device = Device::new(Place::new(target, index), info, backend, shared.config.home.as_ref(), shared.recorder.clone());
+let theirs = Arc::clone(&device);
             let started = shared.spawn(format!("starpu-{target}{index}"), move |shared| driver::run(shared, &theirs));
             started.map(|()| device)
         };
@@ -127,6 +121,10 @@ impl Devices {
         self.0.iter().filter_map(|found| found.get()?.as_ref().ok()).flatten()
     }
 
+    pub fn are_all_tried(&self, targets: &[Target]) -> bool {
+targets.iter().all(|&target| self.0[target as usize].get().is_some())
+}
+
     pub fn has_busy_gpu(&self) -> bool {
         self.opened().any(|device| !device.info.is_cpu && device.queue.len() > 0)
     }
@@ -143,6 +141,11 @@ pub(crate) fn may_follow(codelet: &Codelet) -> bool {
 }
 
 impl Device {
+    fn new(place: Place, info: DeviceInfo, backend: Box<dyn Backend>, home: Option<&PathBuf>, recorder: Option<Arc<Recorder>>) -> Arc<Self> {
+        let ((queue, memory, lost, unbuilt, counts), tuner) = (Default::default(), Tuner::new(format!("{} {}", info.target, info.name), home));
+        Arc::new(Self { place, info, backend, queue, memory, lost, unbuilt, counts, tuner, recorder })
+    }
+
     /// Whether the device can run the task, or what it lacks.
     pub fn accepts(&self, task: &Header) -> Result<(), String> {
         if let Some(cause) = self.lost() {
@@ -170,7 +173,8 @@ impl Device {
         Ok(())
     }
 
-    fn prepare(&self, program: &'static Program) -> Result<()> {
+    /// Returns how long building the program took.
+fn prepare(&self, program: &'static Program) -> Result<std::time::Duration> {
         self.backend
             .prepare(program)
             .inspect_err(|_| _ = self.unbuilt.lock().insert(std::ptr::from_ref(program).addr()))
@@ -225,12 +229,16 @@ impl Device {
 
     /// Copies rectangles of replicas to the host, and waits. The caller has marked them as in transit.
     pub fn download<'a>(jobs: impl Iterator<Item = (&'a Replica, Rect, Span)> + Clone) -> Result<()> {
-        let enqueued = jobs.clone().try_for_each(|(replica, rect, to)| {
+        let started = std::time::Instant::now();
+let enqueued = jobs.clone().try_for_each(|(replica, rect, to)| {
             // SAFETY: the replica is in use and its writer has completed. Nobody touches the host's copy in transit.
             unsafe { replica.device.copy(DOWNLOAD, replica.span(&rect), to, &rect, replica.element) }
         });
         let result =
             enqueued.and_then(|()| jobs.clone().try_for_each(|job| job.0.device.backend.synchronize(DOWNLOAD)));
+        if let Some((first, ..)) = jobs.clone().next() {
+            first.device.note_transfer(false, jobs.clone().map(|job| job.1.area() * first.element).sum(), started);
+        }
         for (replica, rect, _) in jobs {
             match result {
                 Ok(()) => add(&replica.device.counts.to_host, rect.area() * replica.element),

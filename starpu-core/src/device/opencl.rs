@@ -1,5 +1,6 @@
 //! The OpenCL back end, which also drives FPGAs. It uses OpenCL 1.2 only.
 
+use std::time::{Duration, Instant};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::c_void;
@@ -282,13 +283,11 @@ impl Backend for OpenCl {
         })
     }
 
-    fn prepare(&self, program: &'static Program) -> Result<()> {
+    fn prepare(&self, program: &'static Program) -> Result<Duration> {
         if let Entry::Vacant(entry) = self.kernels.lock().entry(ptr::from_ref(program).addr()) {
-            let built = self.build(program)?;
+            let (start, built) = (Instant::now(), self.build(program)?);
             let kernels = program.kernels.iter().map(|kernel| Kernel::create(&built, &kernel.name.to_string_lossy()));
-            entry.insert(kernels.collect::<Result<_, _>>().map_err(failed("clCreateKernel"))?);
-        }
-        Ok(())
+            entry.insert(kernels.collect::<Result<_, _>>().map_err(failed("clCreateKernel"))?); return Ok(start.elapsed()); } Ok(Duration::ZERO)
     }
 
     unsafe fn launch(

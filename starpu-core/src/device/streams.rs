@@ -75,6 +75,12 @@ impl<'d> Streams<'d> {
         Ok(())
     }
 
+    /// Has a task that is being timed run alone: call it before the task is enqueued, and again after.
+    pub fn isolate(&mut self, stream: Stream, is_enqueued: bool) -> Result<()> {
+        let mut others = (0..COMPUTE_STREAMS).filter(|&other| other != stream);
+        others.try_for_each(|other| if is_enqueued { self.order(other, stream) } else { self.order(stream, other) })
+    }
+
     fn order(&mut self, stream: Stream, after: Stream) -> Result<()> {
         let backend = &self.device.backend;
         let event = backend.record(after)?;

@@ -110,7 +110,32 @@ pub struct Estimate {
     pub overwrites: u64,
 }
 
+/// Names the timings of a codelet.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Model {
+    /// What the user calls them.
+    pub name: &'static str,
+    /// A hash of the code. Timings of other code do not count.
+    pub fingerprint: u64,
+}
+
+impl Model {
+    /// That of closures, whose timings are not stored.
+    pub(crate) const NONE: Self = Self { name: "closure", fingerprint: 0 };
+}
+
 impl Estimate {
+    /// Work that a hand-written version is taken to spread well over lanes and threads.
+    pub fn of(operations: f64) -> Self {
+        Self { operations, on_one_core: operations / 32.0, ..Self::default() }
+    }
+
+    /// Whether more cores would end it sooner.
+    #[inline]
+    pub(crate) fn is_parallel(&self) -> bool {
+        8.0 * self.span < self.on_one_core
+    }
+
     /// Adds the work of so many calls of another codelet.
     ///
     /// # Safety
@@ -136,6 +161,8 @@ pub struct Codelet {
     #[doc(hidden)]
     pub name: &'static str,
     #[doc(hidden)]
+    pub model: Model,
+    #[doc(hidden)]
     pub params: &'static [Param],
     #[doc(hidden)]
     pub cpu: Option<CpuBody>,
@@ -158,7 +185,7 @@ impl Codelet {
         params: &'static [Param],
         cpu: unsafe fn(*mut u8, &[View]) -> Result<()>,
     ) -> Self {
-        Self { name, params, cpu: Some(cpu), compiled: false, estimate: None, device: None, program: None }
+        Self { name, model: Model::NONE, params, cpu: Some(cpu), compiled: false, estimate: None, device: None, program: None }
     }
 
     /// The function's name.
@@ -221,4 +248,13 @@ pub fn fault(site: &str, values: &[u64]) -> Error {
 pub fn is_nonnegative(terms: &[&[i128]]) -> bool {
     let product = |factors: &[i128]| factors.iter().try_fold(1i128, |product, &factor| product.checked_mul(factor));
     terms.iter().try_fold(0i128, |sum, factors| sum.checked_add(product(factors)?)).is_some_and(|sum| sum >= 0)
+}
+
+/// Takes a data parameter's views off the front, and gives its rows and columns, or a CSR's rows and entries.
+#[inline]
+pub fn shape_of<K: crate::Kind + ?Sized>(views: &mut &[View]) -> (usize, usize) {
+    match views.split_off(..K::PARTS).expect("a view for each part") {
+        [row_ptr, _, values] => (row_ptr.rows - 1, values.rows),
+        dense => (dense[0].rows, dense[0].cols),
+    }
 }

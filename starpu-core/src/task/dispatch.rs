@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::commute::commuting;
-use super::node::{Action, Ready, ReadyList, Work};
+use super::node::{Action, Extras, NodeRef, Ready, ReadyList, Work};
 use super::{Access, failure, throttle, wait};
 use crate::data::coherence::Intent;
 use crate::runtime::Shared;
-use crate::sched::Place;
+use crate::device::cpu;
+use crate::sched::{Demand, Place};
+use crate::trace::{Note, Record};
 use crate::sync::Ordering;
-use crate::{Error, Result, Runtime, Target};
+use crate::{Error, Result, Runtime, Target, TaskId};
 
 impl Shared {
     /// Sends ready nodes on their way, from a thread that is not a CPU worker. Call it with no lock held.
@@ -38,14 +40,14 @@ impl Shared {
 
     #[inline]
     pub fn route(self: &Arc<Self>, mut task: Ready, ready: &mut ReadyList, cpu: &mut impl FnMut(Ready)) {
-        if task.is_cancelled() {
-            // It needs no worker, and may have outlasted them all.
+        if self.recorder.is_some() && let Some(note) = task.note() { note.ready = self.now(); }
+if task.is_cancelled() {
+// It needs no worker, and may have outlasted them all.
             let result = self.check_inputs(&mut task);
             self.complete(task, result, ready);
             self.finished_elsewhere.fetch_add(1, Ordering::Release);
         } else if task.place() == Place::CPU {
-            cpu(task);
-        } else {
+            cpu(task); } else if task.place() == Place::UNDECIDED { self.plan(task); } else {
             self.devices.at(task.place()).queue.push(task);
         }
     }
@@ -54,7 +56,7 @@ impl Shared {
         match node.header().work {
             Work::Lease => return self.let_go(node.node(), ready),
             Work::Glue(_) => {
-                if let Err(cause) = self.check_inputs(&mut node).and_then(|()| run_on_host(&mut node)) {
+                if let Err(cause) = self.check_inputs(&mut node).and_then(|()| bring_home(&mut node)).and_then(|()| call(&mut node)) {
                     self.fail(node.serial(), &node.header().args, &cause);
                 }
             }
@@ -81,16 +83,30 @@ impl Shared {
 
     /// Runs a CPU task, and says whether it ran or was cancelled.
     #[inline]
-    pub fn run_task(&self, task: &mut Ready) -> (bool, Result<()>) {
+    pub fn run_task(&self, task: &mut Ready, worker: usize) -> (bool, Result<()>) {
         if let Err(cause) = self.check_inputs(task) {
             return (false, Err(cause));
         }
-        let result = run_on_host(task);
+        let is_watched = task.header().is_timed || self.recorder.is_some();
+let result = bring_home(task).and_then(|()| if is_watched { self.call_and_time(task, worker) } else { call(task) });
         let (header, state) = task.split();
         (
             true,
             result.map_err(|error| failure::describe(&error, header.codelet(), state.extras.as_deref(), Target::Cpu)),
         )
+    }
+
+    fn call_and_time(&self, task: &mut Ready, worker: usize) -> Result<()> {
+        let (header, state) = task.split();
+        // SAFETY: the values are the task's own.
+        let demand = header.is_timed.then(|| Demand::new(header.codelet().model, unsafe { header.estimate(state.values.address()) }, header));
+        let (started, helped) = (self.now(), cpu::helped());
+        let (result, ended) = (call(task), self.now());
+        if let Some(demand) = demand.filter(|_| result.is_ok()) {
+            self.learn(&demand, Place::CPU, (ended - started).as_secs_f64() + cpu::helped() - helped);
+        }
+        task.note().into_iter().for_each(|note| note.ran = Some((worker, started, ended)));
+        result
     }
 
     /// Ends a task: records its failure, calls its callbacks, and adds what it held up to `ready`.
@@ -108,13 +124,18 @@ impl Shared {
             self.exclusion.lock().leave(&task, &mut admitted);
             admitted.into_iter().for_each(|next| self.route(next, ready, &mut |next| self.queues.push(next)));
         }
-        task.finish(ready);
-    }
+        if task.header().is_planned { self.finish_planned(task, ready) } else { task.finish(ready) } }
 
-    /// Drops the arguments that the task did not take, and calls its callbacks.
+/// Records the task, drops the arguments that it did not take, and calls its callbacks.
     fn run_user_epilogue(self: &Arc<Self>, task: &mut Ready, result: &Result<()>) {
         let _inside = wait::InsideTask::enter();
         let (serial, state) = (task.serial(), std::mem::take(task.split().1));
+let Extras { label, callbacks, note, .. } = state.extras.map(|extras| *extras).unwrap_or_default();
+if let (Some(recorder), Some(Note { submitted, ready, ran: Some((worker, started, ended)), reason })) = (&self.recorder, note) {
+    let id = TaskId { runtime: self.id, node: NodeRef { node: Some(task.node()), serial } };
+    let (name, target, failed) = (task.header().codelet().name, task.place().target(), result.is_err());
+    recorder.add_task(Record { id, name, label, target, worker, reason, submitted, ready, started, ended, failed });
+}
         let report = |outcome: Result<()>| {
             if let Err(error) = outcome {
                 let name = task.header().codelet().name;
@@ -125,7 +146,7 @@ impl Shared {
             drop(state.values);
             Ok(())
         }));
-        for callback in state.extras.into_iter().flat_map(|extras| extras.callbacks) {
+        for callback in callbacks {
             report(Error::catch(|| {
                 callback(&Runtime::borrowed(self), result.clone().map_err(Error::collected));
                 Ok(())
@@ -134,19 +155,24 @@ impl Shared {
     }
 }
 
-/// Brings the arguments to the host, and calls the CPU entry point.
 #[inline]
-fn run_on_host(task: &mut Ready) -> Result<()> {
+fn bring_home(task: &mut Ready) -> Result<()> {
     let (header, state) = task.split();
-    let (codelet, values) = (header.codelet(), state.values.address());
     if header.args.iter().any(|arg| arg.part.root.is_managed() || arg.access == Access::Write) {
-        // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
-        let overwrites = codelet.estimate.map_or(0, |predict| unsafe { predict(values, &header.views()) }.overwrites);
+        // SAFETY: the values are the task's own.
+        let overwrites = unsafe { header.estimate(state.values.address()) }.map_or(0, |estimate| estimate.overwrites);
         for (k, arg) in header.args.iter().enumerate() {
             arg.part.root.bring_home(&arg.part.rect, Intent::of(arg.access, overwrites, k))?;
         }
     }
-    let (run, values) = (codelet.cpu.expect("placed on the CPU"), state.values.take());
+    Ok(())
+}
+
+/// Calls the CPU entry point, once the arguments are home.
+#[inline]
+fn call(task: &mut Ready) -> Result<()> {
+    let (header, state) = task.split();
+    let (run, values) = (header.codelet().cpu.expect("placed on the CPU"), state.values.take());
     // SAFETY: the task holds these regions until it finishes, `submit` refused overlapping writes, and the host's
     // copies are valid. Whoever made the task vouched for the types.
     Error::catch(|| unsafe { run(values, &header.views()) })

@@ -21,6 +21,8 @@ pub(crate) struct Graph {
     pub(super) waiters: Vec<Waiter>,
     /// Tasks that ran inside `submit`.
     pub ran_inline: u64,
+    /// New dependencies, as serial numbers, while the planner or a trace wants them.
+    pub(super) edges: Option<Vec<(u64, u64)>>,
 }
 
 /// Owns nodes that are shared by pointer.
@@ -51,7 +53,7 @@ impl Open {
     }
 
     #[inline]
-    pub fn wait_for(&mut self, earlier: NodeRef) {
+    fn wait_for(&mut self, earlier: NodeRef) {
         if let Some(node) = earlier.node {
             self.edges += u32::from(node.edges().add(earlier.serial, self.node, self.node.edges()));
         }
@@ -79,6 +81,20 @@ impl Open {
 }
 
 impl Graph {
+    /// Makes a node wait for an earlier one.
+    #[inline]
+    pub(super) fn link(&mut self, earlier: NodeRef, later: &mut Open) {
+        later.wait_for(earlier);
+        if let Some(edges) = self.edges.as_mut().filter(|_| earlier.serial != 0) {
+            edges.push((earlier.serial, later.serial));
+        }
+    }
+
+    /// The serial number that the next node gets.
+    pub(super) fn coming_serial(&self) -> u64 {
+        self.serial + 1
+    }
+
     #[inline]
     pub fn next_serial(&mut self) -> u64 {
         self.serial += 1;
@@ -100,27 +116,29 @@ impl Graph {
 
     /// Adds a node after all that it conflicts with, and after `earlier`. If that is nothing, it joins `ready`.
     #[inline]
-    pub fn insert(
-        &mut self,
-        (header, state): (Header, State),
-        (place, follows): (Place, bool),
-        earlier: &[NodeRef],
-        ready: &mut ReadyList,
-    ) -> NodeRef {
-        let mut open = self.open(header, state, place, follows);
-        let (node, reference) = (open.node, open.reference());
-        // SAFETY: an open node is unfinished.
-        for arg in &unsafe { node.header() }.args {
-            self.record(&mut open, &arg.part, arg.access, ready);
-        }
-        earlier.iter().for_each(|&earlier| open.wait_for(earlier));
-        if let Some(node) = open.seal() {
-            ready.push(node);
-        }
-        reference
-    }
+    pub fn insert(&mut self, body: (Header, State), place: (Place, bool), earlier: &[NodeRef], ready: &mut ReadyList) -> NodeRef {
+    // Only `submit` passes edges on, so without one they must not pile up.
+    self.edges.iter_mut().filter(|edges| edges.len() > 1 << 16).for_each(Vec::clear);
+    let open = self.add(body, place, earlier, ready);
+    let reference = open.reference();
+    ready.extend(open.seal());
+    reference
+}
 
-    /// Tasks finish roughly in order, so the oldest node is nearly always free. Unfinished ones go to the back. The
+/// The same, but the caller seals the node.
+#[inline]
+pub(super) fn add(&mut self, (header, state): (Header, State), (place, follows): (Place, bool), earlier: &[NodeRef], ready: &mut ReadyList) -> Open {
+    let mut open = self.open(header, state, place, follows);
+    let node = open.node;
+    // SAFETY: an open node is unfinished.
+    for arg in &unsafe { node.header() }.args {
+        self.record(&mut open, &arg.part, arg.access, ready);
+    }
+    earlier.iter().for_each(|&earlier| self.link(earlier, &mut open));
+    open
+}
+
+/// Tasks finish roughly in order, so the oldest node is nearly always free. Unfinished ones go to the back. The
     /// pool grows only when misses outnumber hits by half its size, which keeps it near the number of pending tasks.
     #[inline]
     fn spare_node(&mut self) -> NodePtr {

@@ -122,7 +122,7 @@ impl Graph {
         let history = self.history(part);
         if let Some(group) = &mut history.group {
             if access == Access::Read && group.rect == part.rect && group.end.has_room() {
-                return Self::join_group(group, node);
+                return self.join_group(group, node);
             } else if access != Access::Read {
                 self.close_group(history, ready);
             }
@@ -152,7 +152,7 @@ impl Graph {
                 self.record_cell(&mut start, end.reference(), &mut history.cells[id], access, ready);
             }
             let group = history.group.insert(Box::new(ReadGroup { rect, start: start.seal_join(ready), end }));
-            return Self::join_group(group, node);
+            return self.join_group(group, node);
         }
         let this = node.reference();
         for &id in cells {
@@ -177,7 +177,7 @@ impl Graph {
             if std::mem::replace(&mut cell.sharing, access) != access && !cell.sharers.is_empty() {
                 cell.writer = self.join_sharers(cell, ready);
             }
-            node.wait_for(cell.writer);
+            self.link(cell.writer, node);
             if cell.sharers.len() == MAX_SHARERS {
                 self.thin_out(cell, ready);
             }
@@ -185,9 +185,9 @@ impl Graph {
         } else {
             // Sharers wait for the writer, so waiting for them is enough.
             if cell.sharers.is_empty() {
-                node.wait_for(cell.writer);
+                self.link(cell.writer, node);
             }
-            cell.sharers.iter().for_each(|&sharer| node.wait_for(sharer));
+            cell.sharers.iter().for_each(|&sharer| self.link(sharer, node));
             cell.sharers.clear();
             cell.writer = recorded;
         }
@@ -196,7 +196,7 @@ impl Graph {
     /// Takes the sharers out, and gives a join of them.
     fn join_sharers(&mut self, cell: &mut Cell, ready: &mut ReadyList) -> NodeRef {
         let mut join = self.open_join();
-        cell.sharers.drain(..).for_each(|sharer| join.wait_for(sharer));
+        cell.sharers.drain(..).for_each(|sharer| self.link(sharer, &mut join));
         join.seal_join(ready)
     }
 
@@ -208,9 +208,9 @@ impl Graph {
         }
     }
 
-    fn join_group(group: &mut ReadGroup, node: &mut Open) {
-        node.wait_for(group.start);
-        group.end.wait_for(node.reference());
+    fn join_group(&mut self, group: &mut ReadGroup, node: &mut Open) {
+        self.link(group.start, node);
+        self.link(node.reference(), &mut group.end);
     }
 
     fn close_group(&mut self, history: &mut History, ready: &mut ReadyList) {

@@ -24,6 +24,6 @@ pub(crate) use builder::Request;
 pub use builder::{Task, TaskId};
 pub use closure::{Arguments, Mut, Outcome};
 pub(crate) use codelet::{Access, CpuBody};
-pub use codelet::{Codelet, Estimate, Mode, Param, View, fault, is_nonnegative};
+pub use codelet::{Codelet, Estimate, Mode, Model, Param, View, fault, is_nonnegative, shape_of};
 pub use private::{Max, Min, Product, Reducer, Sum};
 pub use values::{Pack, Slot};

@@ -17,10 +17,11 @@ use smallvec::SmallVec;
 
 use super::edges::Edges;
 use super::values::Values;
-use super::{Access, Codelet, Request, TaskId, View};
+use super::{Access, Codelet, Estimate, Request, TaskId, View};
 use crate::data::root::Part;
 use crate::sched::Place;
-use crate::{Result, Runtime};
+use crate::trace::Note;
+use crate::{Error, Result, Runtime};
 
 #[repr(C, align(64))]
 #[derive(Default)]
@@ -37,6 +38,9 @@ pub(crate) struct Header {
     pub args: Args,
     pub priority: i32,
     pub request: Request,
+    /// Whether a policy places it, and whether a CPU worker times it for its model.
+    pub is_planned: bool,
+    pub is_timed: bool,
 }
 
 /// What only the node's current holder touches.
@@ -90,6 +94,7 @@ pub(crate) struct Extras {
     pub after: Vec<TaskId>,
     pub label: Option<String>,
     pub callbacks: Vec<Callback>,
+    pub note: Option<Note>,
 }
 
 impl Header {
@@ -102,6 +107,15 @@ impl Header {
             Work::Task(codelet) | Work::Glue(codelet) => codelet,
             _ => unreachable!("only tasks are queued"),
         }
+    }
+
+    /// What the compiler or the user predicts.
+    ///
+    /// # Safety
+    /// `values` are the task's own.
+    pub unsafe fn estimate(&self, values: *mut u8) -> Option<Estimate> {
+        // SAFETY: the caller's contract, and an estimate reads no data.
+        self.codelet().estimate.map(|predict| Error::catch(|| Ok(unsafe { predict(values, &self.views()) })).unwrap_or_default())
     }
 
     /// The arguments in host memory.
@@ -215,6 +229,12 @@ impl Ready {
         // SAFETY: as above, and there is one `Ready` for a node.
         unsafe { (self.0.header(), &mut *self.0.0.as_ref().state.get()) }
     }
+
+    /// What is being recorded of it, if anything is.
+    #[inline]
+    pub fn note(&mut self) -> Option<&mut Note> {
+self.split().1.extras.as_mut()?.note.as_mut()
+}
 
     #[inline]
     pub fn serial(&self) -> u64 {

@@ -8,12 +8,13 @@ use smallvec::SmallVec;
 use super::graph::Graph;
 use super::node::{Action, Arg, Args, Header, NodeRef, ReadyList, State, Work};
 use super::wait::InsideTask;
-use super::{Access, Estimate, Mode, Task, TaskId, View};
+use super::{Access, Codelet, Estimate, Mode, Task, TaskId, View};
 use crate::data::region::Rect;
 use crate::data::root::{Part, Root};
 use crate::device::cpu;
 use crate::runtime::Shared;
-use crate::sched::Place;
+use crate::sched::{Place, Placement};
+use crate::trace::Note;
 use crate::{Error, Result, Target};
 
 /// A compiled task of at most this many operations takes less time to run than to hand to a worker.
@@ -30,11 +31,12 @@ impl Shared {
             let views: SmallVec<[View; 4]> = task.args.iter().map(|arg| arg.part.view()).collect();
             // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
             let predicted = unsafe { predict(task.values.address(), &views) };
-            let on_cpu = self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
+            let is_watched = self.scheduler.is_chosen || self.recorder.is_some();
+let on_cpu = !is_watched && self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
             if task.codelet.compiled && predicted.bounded && on_cpu && !private && task.extras.is_none() {
                 let id = match predicted.on_one_core {
                     ..=TINY => self.run_inline(&mut task, &views),
-                    work @ ..=BRIEF if 8.0 * predicted.span < work => self.run_brief(&mut task, &views),
+                    ..=BRIEF if predicted.is_parallel() => self.run_brief(&mut task, &views),
                     _ => None,
                 };
                 if let Some(id) = id {
@@ -110,24 +112,42 @@ impl Shared {
         id
     }
 
-    fn enqueue(self: &Arc<Self>, task: Task<'_>, estimate: Option<Estimate>, special: bool) -> Result<TaskId> {
+    fn enqueue(self: &Arc<Self>, mut task: Task<'_>, estimate: Option<Estimate>, special: bool) -> Result<TaskId> {
         if self.is_stopped() {
             return Err(refuse(&task, format_args!("the runtime has been dropped")));
         }
         let args = task.modes().map(|(part, mode)| Arg::new(part, mode.access())).collect();
-        let mut header =
-            Header { work: Work::Task(task.codelet), args, priority: task.priority, request: task.request };
-        let place = self.place(&header, estimate)?;
-        self.throttle();
+        let mut header = Header { priority: task.priority, request: task.request, ..Header::new(Work::Task(task.codelet), args) };
+        let (place, reason, job) = match self.place(&header, estimate)? {
+    Placement::At(place, reason) => (place, reason, None),
+    Placement::Planned(job) => (Place::UNDECIDED, "".into(), Some(job)),
+};
+(header.is_planned, header.is_timed) = (job.is_some(), job.is_some() || self.is_worth_timing(task.codelet, estimate));
+self.throttle();
+if self.recorder.is_some() {
+    task.extras.get_or_insert_default().note = Some(Note { submitted: self.now(), reason, ..Note::default() });
+}
 
         let after: SmallVec<[NodeRef; 2]> = task.extras.iter().flat_map(|e| &e.after).map(|id| id.node).collect();
-        let follows = place != Place::CPU && after.is_empty() && crate::device::may_follow(task.codelet);
+        let follows = place != Place::CPU && job.is_none() && after.is_empty() && crate::device::may_follow(task.codelet);
         let mut ready = ReadyList::new();
         let mut graph = self.graph.lock();
-        let copies = if special { graph.make_private(&mut header, &mut ready) } else { Vec::new() };
+        let is_planning = job.is_some() || self.scheduler.is_planning.load(Ordering::Relaxed);
+if is_planning || self.recorder.is_some() {
+    graph.edges.get_or_insert_default();
+}
+let copies = if special { graph.make_private(&mut header, &mut ready) } else { Vec::new() };
         self.submitted.store(self.submitted.load(Ordering::Relaxed) + 1, Ordering::Release);
-        let state = State { values: task.values, extras: task.extras };
-        let node = graph.insert((header, state), (place, follows), &after, &mut ready);
+        job.inspect(|job| self.add_job(graph.coming_serial(), job, &header));
+let state = State { values: task.values, extras: task.extras };
+        let open = graph.add((header, state), (place, follows), &after, &mut ready);
+if let Some(edges) = graph.edges.as_mut().filter(|edges| !edges.is_empty()) {
+    self.recorder.iter().for_each(|recorder| recorder.add_edges(edges));
+    is_planning.then(|| self.add_edges(edges));
+    edges.clear();
+}
+let node = open.reference();
+if let Some(node) = open.seal() { ready.push(node); }
         for (copy, handle, mode) in &copies {
             if let Mode::Reduce(reducer) = mode {
                 let args = [Arg::new(copy, Access::Read), Arg::new(handle, Access::ReadWrite)];
@@ -138,6 +158,13 @@ impl Shared {
         self.dispatch(&mut ready);
         copies.iter().for_each(|(copy, ..)| self.release(copy));
         Ok(TaskId { runtime: self.id, node })
+    }
+
+    /// Timings matter where a device could take the task instead. Short tasks are only sampled.
+    #[inline]
+    fn is_worth_timing(&self, codelet: &Codelet, estimate: Option<Estimate>) -> bool {
+        let is_sampled = || self.submitted.load(Ordering::Relaxed).is_multiple_of(61);
+        codelet.device.is_some() && estimate.is_none_or(|estimate| estimate.on_one_core > BRIEF || estimate.on_one_core > TINY && is_sampled())
     }
 
     /// Applies `action` to `part` after the tasks so far, and before those to come.

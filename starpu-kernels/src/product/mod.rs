@@ -46,6 +46,11 @@ pub fn update<T: Scalar>(alpha: T, sum: T, beta: T, c: &mut T) {
     *c = if beta == T::ZERO { alpha * sum } else { alpha * sum + beta * *c };
 }
 
+/// The operations in a product, for placement.
+fn operations<T>(op_a: Op, _: Op, _: T, a: (usize, usize), _: (usize, usize), _: T, c: (usize, usize)) -> f64 {
+    (size_of::<T>() / 2) as f64 * c.0 as f64 * c.1 as f64 * shape_after(op_a, a).1 as f64
+}
+
 /// `C = alpha op(A) op(B) + beta C`, by BLAS's rules: with `beta` 0 the old `C` is not read, and with `alpha` 0
 /// neither are `A` and `B`.
 ///
@@ -59,7 +64,8 @@ pub fn update<T: Scalar>(alpha: T, sum: T, beta: T, c: &mut T) {
 /// # starpu_core::Result::Ok(())
 /// ```
 #[codelet(
-    cpu = cpu::gemm, cuda = cublas::gemm, direct, fast_math,
+    cpu = cpu::gemm, cuda = cublas::gemm,
+    cost = operations, direct, fast_math,
     tune((DOWN, ACROSS, ROWS, COLS, DEPTH) = [(16, 4, 4, 4, 8), (16, 16, 8, 8, 8), (2, 8, 32, 8, 16)])
 )]
 pub fn gemm<T: Scalar>(op_a: Op, op_b: Op, alpha: T, a: MatrixRef<T>, b: MatrixRef<T>, beta: T, mut c: MatrixMut<T>) {

@@ -39,6 +39,14 @@ pub fn check_rank_update(a: (usize, usize), c: (usize, usize)) {
     assert!(c.0 == a.0 && c.1 == a.0, "A is {} x {} and C is {} x {}", a.0, a.1, c.0, c.1);
 }
 
+fn solving(_: Side, _: Op, l: (usize, usize), b: (usize, usize)) -> f64 {
+    2.0 * l.0 as f64 * b.0 as f64 * b.1 as f64
+}
+
+fn updating<T>(_: T, a: (usize, usize), _: T, c: (usize, usize)) -> f64 {
+    (size_of::<T>() / 4) as f64 * c.0 as f64 * c.1 as f64 * a.1 as f64
+}
+
 /// Replaces a symmetric `A` by the lower triangular `L` for which `A = L L^T`. It fails unless `A` is positive definite.
 #[codelet(cpu = cpu::potrf, direct, fast_math)]
 pub fn potrf<T: Real>(mut a: MatrixMut<T>) {
@@ -76,7 +84,7 @@ pub fn potrf<T: Real>(mut a: MatrixMut<T>) {
 }
 
 /// Replaces `B` by the `X` that solves `op(L) X = B` or `X op(L) = B`, where `L` is lower triangular.
-#[codelet(cpu = cpu::trsm, cuda = cublas::trsm, direct, fast_math)]
+#[codelet(cpu = cpu::trsm, cuda = cublas::trsm, cost = solving, direct, fast_math)]
 pub fn trsm<T: Real>(side: Side, op: Op, l: MatrixRef<T>, mut b: MatrixMut<T>) {
     check_solve(side, (l.rows(), l.cols()), (b.rows(), b.cols()));
     let (n, forwards) = (l.rows(), (side == Side::Left) == (op == Op::N));
@@ -100,7 +108,7 @@ pub fn trsm<T: Real>(side: Side, op: Op, l: MatrixRef<T>, mut b: MatrixMut<T>) {
 }
 
 /// `C = alpha A A^T + beta C` for a symmetric `C`, by the rules of [`gemm`](fn@crate::gemm).
-#[codelet(cpu = cpu::syrk, cuda = cublas::syrk, direct, fast_math)]
+#[codelet(cpu = cpu::syrk, cuda = cublas::syrk, cost = updating, direct, fast_math)]
 pub fn syrk<T: Real>(alpha: T, a: MatrixRef<T>, beta: T, mut c: MatrixMut<T>) {
     check_rank_update((a.rows(), a.cols()), (c.rows(), c.cols()));
     let (k, alpha) = if alpha == T::ZERO || a.cols() == 0 { (0, T::ZERO) } else { (a.cols(), alpha) };

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
+use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -19,7 +20,9 @@ use crate::{Error, Result};
 thread_local! {
     /// On a worker: its runtime.
     static CREW: Cell<*const Shared> = const { Cell::new(std::ptr::null()) };
-    /// And its number.
+    /// The seconds that other threads have spent on this one's loops.
+    static HELPED: Cell<f64> = const { Cell::new(0.0) };
+    /// The worker's number.
     static WORKER: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
@@ -30,6 +33,10 @@ pub(crate) fn enrol<R>(shared: &Shared, index: Option<usize>, work: impl FnOnce(
     CREW.set(before.0);
     WORKER.set(before.1);
     result
+}
+
+pub(crate) fn helped() -> f64 {
+HELPED.get()
 }
 
 /// Calls `work` with the runtime whose worker this thread is, if it is one.
@@ -66,8 +73,8 @@ pub(crate) struct Loops {
 }
 
 impl Loop {
-    /// Claims and runs chunks until none is left. Returns whether this thread finished the loop.
-    fn run_chunks(&self) -> bool {
+    /// Claims and runs chunks until none is left. Returns how many, and whether this thread finished the loop.
+    fn run_chunks(&self) -> (usize, bool) {
         // A stand-in has no number, so it and its partner go by their roles.
         let own = match (WORKER.get(), self.owner_index) {
             (Some(index), Some(_)) => index,
@@ -91,7 +98,7 @@ impl Loop {
                 }
             }
         }
-        done > 0 && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done
+        (done, done > 0 && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done)
     }
 
     fn has_chunks(&self) -> bool {
@@ -128,7 +135,7 @@ impl Loops {
         })?;
         let open = open.filter(|open| accepts(open.is_brief))?;
         starting();
-        if open.run_chunks() {
+        if open.run_chunks().1 {
             open.owner.unpark();
         }
         Some(open.is_brief)
@@ -170,7 +177,8 @@ fn share(Shared { queues, config, .. }: &Shared, chunks: usize, is_brief: bool, 
     });
     queues.loops.change(|open| open.push(Arc::clone(&shared)));
     queues.sleep.notify();
-    shared.run_chunks();
+    let (start, (own, _)) = (Instant::now(), shared.run_chunks());
+HELPED.set(HELPED.get() + start.elapsed().as_secs_f64() * (chunks - own) as f64 / own.max(1) as f64);
     queues.loops.change(|_| {});
     let mut spins = 0;
     while shared.unfinished.load(Ordering::Acquire) > 0 {

@@ -10,7 +10,7 @@ mod worker;
 
 pub use copies::Copies;
 pub use isa::Isa;
-pub(crate) use loops::{Loops, enrol, with_runtime};
+pub(crate) use loops::{Loops, enrol, helped, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;
 pub use nest::{Aligned, Nest, Row, sweep};

@@ -43,7 +43,7 @@ pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
         while let Some(first) = search(shared, index, local, lingers) {
             let (mut next, start, before) = (Some(first), Instant::now(), counters.finished.load(Ordering::Relaxed));
             while let Some(mut task) = next.take() {
-                let (ran, result) = shared.run_task(&mut task);
+                let (ran, result) = shared.run_task(&mut task, index);
                 if ran {
                     bump(&counters.ran);
                 }
