@@ -33,8 +33,14 @@ fn row(title: &str, precision: usize, cells: &[f64]) {
 }
 
 fn more() -> starpu::Result<()> {
-    println!("\nThe default policy's time over that of dmdas:\n\n|                |   Mirage |  64 + 8  | 30% noise | 1/4 memory |\n|---|---:|---:|---:|---:|");
-    let mut graphs = vec![("cholesky".to_owned(), graphs::cholesky(24)), ("gemm".to_owned(), graphs::product(12)), ("stencil".to_owned(), graphs::stencil(64, 30))];
+    println!(
+        "\nThe default policy's time over that of dmdas:\n\n|                |   Mirage |  64 + 8  | 30% noise | 1/4 memory |\n|---|---:|---:|---:|---:|"
+    );
+    let mut graphs = vec![
+        ("cholesky".to_owned(), graphs::cholesky(24)),
+        ("gemm".to_owned(), graphs::product(12)),
+        ("stencil".to_owned(), graphs::stencil(64, 30)),
+    ];
     graphs.extend([50, 200, 800].map(|tiles| (format!("random, {tiles}"), graphs::random(tiles, 2000, 1))));
     for (name, tasks) in graphs {
         let mut platforms = [mirage(9, 3), mirage(64, 8), mirage(9, 3), mirage(9, 3)];
@@ -63,6 +69,7 @@ fn main() -> starpu::Result<()> {
         more()?;
     }
     let (default, dmdas) = (&table[0], &table[NAMES.len() - 1]);
-    let is_good = || default[1] <= 1.35 && default[3] <= 1.10 && default.iter().zip(dmdas).all(|(ours, theirs)| ours <= theirs);
+    let is_good =
+        || default[1] <= 1.35 && default[3] <= 1.10 && default.iter().zip(dmdas).all(|(ours, theirs)| ours <= theirs);
     common::check(!args.check || is_good(), "the default policy misses its targets")
 }

@@ -39,6 +39,8 @@ need_fpga_emulator() {
     need_wheels "$FPGA" intel-{opencl-fpga-emu-rt,opencl-rt,cmplr-lib-rt}==2025.0.5
 }
 
+need_mpi() { need_packages libopenmpi-dev openmpi-bin libclang-dev; }
+
 # Builds the stand-ins for the CUDA driver, cuBLAS and NVRTC.
 need_cuda_fixture() {
     local sources=$PWD/tests/fixtures/cuda flags=(-std=c++17 -O1 -Wall -shared -fPIC)
@@ -51,5 +53,5 @@ need_cuda_fixture() {
 
 # The examples that take --target.
 portable_examples() {
-    basename -s .rs examples/*.rs | grep -Ev 'fpga|simulate'
+    basename -s .rs examples/*.rs | grep -Ev 'fpga|simulate|policy'
 }

@@ -2,9 +2,10 @@
 
 pub use starpu_core::{
     Arguments, Axis, Builder, Codelet, Complex, Csr, CsrHandle, CsrRef, DeviceInfo, Error, ErrorKind, Handle, Isa,
-    Kind, KindMut, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Outcome, Parallel, Plain, ReadGuard, Real, Record, Register, Result, Runtime, Scalar, ScalarKind, Scope, Space, Stats, Target, Task, TaskId, Tiles, Variable,
-    VariableHandle, VectorHandle, WriteGuard, available_workers, for_each_chunk, groups, groups_unchecked, lanes,
-    native, parallel, parallel_unchecked, policy, simulation,
+    Kind, KindMut, Matrix, MatrixHandle, MatrixMut, MatrixRef, Mut, Outcome, Parallel, Plain, ReadGuard, Real, Record,
+    Register, Result, Runtime, Scalar, ScalarKind, Scope, Space, Stats, Target, Task, TaskId, Tiles, Variable,
+    VariableHandle, VectorHandle, WriteGuard, available_workers, extend, for_each_chunk, groups, groups_unchecked,
+    lanes, native, parallel, parallel_unchecked, policy, simulation,
 };
 pub use starpu_kernels as kernels;
 pub use starpu_macros::{codelet, device};

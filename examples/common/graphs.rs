@@ -46,7 +46,8 @@ impl Tasks {
         // Backwards, for each tile: the chain of its next writer, and the longest of its readers before that.
         let (mut next, mut chains) = (vec![(0.0f64, 0.0f64); self.tiles], Vec::new());
         for (kernel, reads, updated, _) in self.list.iter().rev() {
-            let chain = kernel.on_device + reads.iter().map(|&tile| next[tile].0).fold(next[*updated].0.max(next[*updated].1), f64::max);
+            let chain = kernel.on_device
+                + reads.iter().map(|&tile| next[tile].0).fold(next[*updated].0.max(next[*updated].1), f64::max);
             reads.iter().for_each(|&tile| next[tile].1 = next[tile].1.max(chain));
             next[*updated] = (chain, 0.0);
             chains.push(chain);
@@ -67,7 +68,10 @@ impl Tasks {
             let work: f64 = self.list.iter().map(|task| task.0.on_device.min(price * task.0.on_cpu)).sum();
             work / (platform.devices.len() as f64 + price * platform.cpus as f64)
         };
-        self.chains().into_iter().chain(KERNELS.map(|kernel| at_price(kernel.on_device / kernel.on_cpu))).fold(0.0, f64::max)
+        self.chains()
+            .into_iter()
+            .chain(KERNELS.map(|kernel| at_price(kernel.on_device / kernel.on_cpu)))
+            .fold(0.0, f64::max)
     }
 }
 
@@ -87,19 +91,22 @@ pub fn cholesky(side: usize) -> Tasks {
 
 pub fn product(side: usize) -> Tasks {
     let at = |matrix: usize, i: usize, j: usize| (matrix * side + i) * side + j;
-    let list = starpu::parallel((0..side, 0..side, 0..side)).map(|(k, j, i)| (GEMM, vec![at(0, i, k), at(1, k, j)], at(2, i, j), 0));
+    let list = starpu::parallel((0..side, 0..side, 0..side))
+        .map(|(k, j, i)| (GEMM, vec![at(0, i, k), at(1, k, j)], at(2, i, j), 0));
     Tasks { tiles: 3 * side * side, list: list.collect() }.by_critical_path()
 }
 
 /// Each step makes a row of tiles from each tile and its two neighbours in the row before.
 pub fn stencil(width: usize, steps: usize) -> Tasks {
     let near = |i: usize, step: usize| (i.saturating_sub(1)..width.min(i + 2)).map(|i| step % 2 * width + i).collect();
-    let list = starpu::parallel((0..width, 0..steps)).map(|(i, step)| (TRSM, near(i, step), (step + 1) % 2 * width + i, 0));
+    let list =
+        starpu::parallel((0..width, 0..steps)).map(|(i, step)| (TRSM, near(i, step), (step + 1) % 2 * width + i, 0));
     Tasks { tiles: 2 * width, list: list.collect() }.by_critical_path()
 }
 
 pub fn random(tiles: usize, tasks: usize, seed: u64) -> Tasks {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let task = |_| (KERNELS[rng.usize(..4)], (0..rng.usize(..3)).map(|_| rng.usize(..tiles)).collect(), rng.usize(..tiles), 0);
+    let task =
+        |_| (KERNELS[rng.usize(..4)], (0..rng.usize(..3)).map(|_| rng.usize(..tiles)).collect(), rng.usize(..tiles), 0);
     Tasks { tiles, list: (0..tasks).map(task).collect() }.by_critical_path()
 }

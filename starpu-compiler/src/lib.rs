@@ -21,4 +21,4 @@ mod plan;
 mod prim;
 mod prove;
 
-pub use expand::{Images, Toolkit, codelet, device, link};
+pub use expand::{Emitted, Images, Toolkit, codelet, device, emit, link};

@@ -30,7 +30,10 @@ pub struct Builder {
     policy: Option<Box<dyn Policy>>,
     profiling: bool,
     trace: Option<PathBuf>,
+    on_idle: Option<Poll>,
 }
+
+type Poll = Box<dyn Fn() -> bool + Send + Sync>;
 
 /// The settings in force.
 pub(crate) struct Config {
@@ -53,13 +56,14 @@ pub(crate) struct Config {
     pub trace: Option<PathBuf>,
     pub worker_stats: bool,
     pub bus_stats: bool,
+    pub on_idle: Option<Poll>,
 }
 
 impl Config {
     /// What stored timings call a CPU worker.
-pub fn core_name() -> String {
-    format!("cpu {:?}", Isa::current()).to_lowercase()
-}
+    pub fn core_name() -> String {
+        format!("cpu {:?}", Isa::current()).to_lowercase()
+    }
 }
 
 /// The variable that limits the number of workers of a kind.
@@ -142,17 +146,26 @@ impl Builder {
         self
     }
 
+    /// Has idle CPU workers call `poll`, for a library that waits for outside events. While it returns true, the worker
+    /// stays awake for up to 10 ms. It should be short, and may not wait.
+    pub fn on_idle(mut self, poll: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.on_idle = Some(Box::new(poll));
+        self
+    }
+
     /// Starts the runtime.
     ///
     /// # Errors
     /// If a setting has a bad value, or the workers cannot be started.
     pub fn build(mut self) -> Result<Runtime> {
-    let names = format!("one of {}", policy::NAMES.join(", "));
-    // Naming the default changes nothing.
-    let named = parsed("STARPU_SCHED", &names, |name| Some(Some(policy::named(name).ok()?).filter(|_| name != policy::NAMES[0])))?;
-    let policy = self.policy.take().or(named.flatten());
-    Runtime::start(self.resolve()?, policy)
-}
+        let names = format!("one of {}", policy::NAMES.join(", "));
+        // Naming the default changes nothing.
+        let named = parsed("STARPU_SCHED", &names, |name| {
+            Some(Some(policy::named(name).ok()?).filter(|_| name != policy::NAMES[0]))
+        })?;
+        let policy = self.policy.take().or(named.flatten());
+        Runtime::start(self.resolve()?, policy)
+    }
 
     pub(crate) fn resolve(self) -> Result<Config> {
         let mut counts = [None; 4];
@@ -182,11 +195,13 @@ impl Builder {
             max_pending_tasks: self.max_pending_tasks.unwrap_or(1 << 15).max(1) as u64,
             max_dropped_bytes: self.max_dropped_bytes.unwrap_or(256 << 20),
             images: self.images,
-calibrate: parsed("STARPU_CALIBRATE", "0, 1 or 2", |text| text.parse().ok().filter(|mode| *mode <= 2))?.unwrap_or(1),
-profiling: self.profiling,
-trace: self.trace.or(path("STARPU_TRACE")),
-worker_stats: flag("STARPU_WORKER_STATS")?.unwrap_or(false),
-bus_stats: flag("STARPU_BUS_STATS")?.unwrap_or(false),
+            calibrate: parsed("STARPU_CALIBRATE", "0, 1 or 2", |text| text.parse().ok().filter(|mode| *mode <= 2))?
+                .unwrap_or(1),
+            profiling: self.profiling,
+            on_idle: self.on_idle,
+            trace: self.trace.or(path("STARPU_TRACE")),
+            worker_stats: flag("STARPU_WORKER_STATS")?.unwrap_or(false),
+            bus_stats: flag("STARPU_BUS_STATS")?.unwrap_or(false),
         })
     }
 }

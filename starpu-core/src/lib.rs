@@ -2,6 +2,9 @@
 //!
 //! Work flows one way: `task` infers dependencies, `sched` places and orders, `data` moves, and `device` runs.
 
+// What only a back end uses stays, and is not linked.
+#![cfg_attr(not(all(feature = "cuda", feature = "opencl")), allow(unused))]
+
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("starpu needs a 64-bit target, since `usize` has 64 bits on every device");
 
@@ -9,16 +12,17 @@ mod config;
 mod data;
 mod device;
 mod error;
+pub mod extend;
 mod lang;
 mod runtime;
 mod sched;
 mod scope;
 pub mod simulation;
 mod stats;
-mod trace;
 mod sync;
 mod target;
 mod task;
+mod trace;
 
 pub use config::Builder;
 pub use data::{
@@ -56,7 +60,8 @@ pub mod __private {
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;
     pub use crate::task::{
-        Estimate, Max, Min, Mode, Model, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative, shape_of,
+        Estimate, Max, Min, Mode, Model, Pack, Param, Product, Reducer, Slot, Sum, View, fault, is_nonnegative,
+        shape_of,
     };
     pub use crate::{__absent as absent, Isa, Result};
 }

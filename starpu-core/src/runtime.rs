@@ -19,12 +19,12 @@ use crate::device::{Device, DeviceInfo, Devices, Tuner};
 use crate::sched::queues::Queues;
 use crate::sched::signal::Signal;
 use crate::sched::{Link, Policy, Scheduler};
-use crate::trace::{Record, Recorder, summarize_links};
 use crate::task::commute::Exclusion;
 use crate::task::failure::Failures;
 use crate::task::graph::Graph;
 use crate::task::throttle::Throttle;
 use crate::task::wait::InsideTask;
+use crate::trace::{Record, Recorder, summarize_links};
 use crate::{
     Builder, Handle, MatrixHandle, Plain, Register, Result, Stats, Target, Task, TaskId, VariableHandle, VectorHandle,
 };
@@ -83,16 +83,16 @@ impl Runtime {
     }
 
     pub(crate) fn start(config: Config, policy: Option<Box<dyn Policy>>) -> Result<Self> {
-let epoch = Instant::now();
+        let epoch = Instant::now();
         let (queues, locals) = Queues::new(config.cpus);
         let shared = Arc::new(Shared {
             id: RandomState::new().hash_one(()),
             stopped: AtomicBool::new(false),
             counters: locals.iter().map(|_| CachePadded::default()).collect(),
             tuner: Tuner::new(format!("{} x {}", Config::core_name(), config.cpus), config.home.as_ref()),
-scheduler: Scheduler::new(&config, policy),
-recorder: Recorder::new(&config, epoch)?.map(Arc::new),
-epoch,
+            scheduler: Scheduler::new(&config, policy),
+            recorder: Recorder::new(&config, epoch)?.map(Arc::new),
+            epoch,
             config,
             graph: CachePadded::default(),
             submitted: CachePadded::default(),
@@ -194,35 +194,35 @@ epoch,
     /// Why there are none.
     pub fn devices(&self, target: Target) -> Result<Vec<DeviceInfo>> {
         Ok(self.opened(target)?.iter().map(|device| device.info.clone()).collect())
-}
+    }
 
-pub(crate) fn opened(&self, target: Target) -> Result<&[Arc<Device>]> {
-    self.shared.devices.of(&self.shared, target).map_err(|why| crate::Error::new(crate::ErrorKind::NoWorker, why))
-}
+    pub(crate) fn opened(&self, target: Target) -> Result<&[Arc<Device>]> {
+        self.shared.devices.of(&self.shared, target).map_err(|why| crate::Error::new(crate::ErrorKind::NoWorker, why))
+    }
 
-/// The link of each of those devices, as it is stored or else as it measures now.
-///
-/// # Errors
-/// Why there are none, or why one cannot copy.
-pub fn links(&self, target: Target) -> Result<Vec<Link>> {
-    self.opened(target)?.iter().map(|device| self.shared.link(device)).collect()
-}
+    /// The link of each of those devices, as it is stored or else as it measures now.
+    ///
+    /// # Errors
+    /// Why there are none, or why one cannot copy.
+    pub fn links(&self, target: Target) -> Result<Vec<Link>> {
+        self.opened(target)?.iter().map(|device| self.shared.link(device)).collect()
+    }
 
-/// A record of each task that has run since the last call, in the order in which they ended. It is empty unless
-/// [`Builder::profiling`] is on.
-///
-/// ```
-/// # use starpu_core::{Runtime, Task};
-/// let rt = Runtime::builder().profiling(true).build()?;
-/// let id = rt.submit(Task::closure((), |()| {}))?;
-/// rt.wait_all()?;
-/// let record = &rt.take_profile()[0];
-/// assert!(record.id == id && record.submitted <= record.started && record.started <= record.ended);
-/// # starpu_core::Result::Ok(())
-/// ```
-pub fn take_profile(&self) -> Vec<Record> {
-    self.shared.recorder.as_ref().map(|recorder| recorder.take_profile()).unwrap_or_default()
-}
+    /// A record of each task that has run since the last call, in the order in which they ended. It is empty unless
+    /// [`Builder::profiling`] is on.
+    ///
+    /// ```
+    /// # use starpu_core::{Runtime, Task};
+    /// let rt = Runtime::builder().profiling(true).build()?;
+    /// let id = rt.submit(Task::closure((), |()| {}))?;
+    /// rt.wait_all()?;
+    /// let record = &rt.take_profile()[0];
+    /// assert!(record.id == id && record.submitted <= record.started && record.started <= record.ended);
+    /// # starpu_core::Result::Ok(())
+    /// ```
+    pub fn take_profile(&self) -> Vec<Record> {
+        self.shared.recorder.as_ref().map(|recorder| recorder.take_profile()).unwrap_or_default()
+    }
 }
 
 impl Shared {
@@ -237,8 +237,8 @@ impl Shared {
     /// The time since the start.
     #[inline]
     pub fn now(&self) -> Duration {
-self.epoch.elapsed()
-}
+        self.epoch.elapsed()
+    }
 
     #[inline]
     pub fn is_stopped(&self) -> bool {
@@ -274,9 +274,9 @@ self.epoch.elapsed()
             let _ = thread.join();
         }
         self.scheduler.save();
-self.recorder.iter().for_each(|recorder| recorder.finish(self.config.cpus));
-self.config.bus_stats.then(|| summarize_links(&self.devices));
-if let Some(failure) = self.failures.lock().unseen() {
+        self.recorder.iter().for_each(|recorder| recorder.finish(self.config.cpus));
+        self.config.bus_stats.then(|| summarize_links(&self.devices));
+        if let Some(failure) = self.failures.lock().unseen() {
             eprintln!("starpu: the runtime ended with a failure that nobody collected: {failure}");
         }
     }

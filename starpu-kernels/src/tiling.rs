@@ -5,6 +5,7 @@ use std::ops::Range;
 use starpu_core::{MatrixHandle, MatrixMut, MatrixRef, Scalar, parallel};
 use starpu_macros::{codelet, device};
 
+#[cfg(feature = "cuda")]
 use crate::cublas;
 use crate::product::{Op, gemm, shape_after};
 use crate::share::each_part;

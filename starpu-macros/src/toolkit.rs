@@ -4,13 +4,10 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use starpu_compiler::Images;
-use starpu_nvrtc::{Nvrtc, store};
+use starpu_nvrtc::{Nvrtc, PORTABLE, store};
 
 const LIBRARY: &str = env!("STARPU_NVRTC_LIBRARY");
 const CACHE: &str = concat!(env!("OUT_DIR"), "/nvrtc");
-
-/// The oldest architecture that NVRTC 13 takes. Drivers compile its PTX for newer ones.
-const PORTABLE: &str = "compute_75";
 
 pub fn compile(source: &str, fast_math: bool) -> Result<Images, String> {
     static NVRTC: OnceLock<Result<Nvrtc, String>> = OnceLock::new();

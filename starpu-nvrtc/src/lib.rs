@@ -8,3 +8,6 @@ pub mod store;
 
 pub use compile::{Compiled, Nvrtc};
 pub use find::{find, find_for_build};
+
+/// The oldest architecture that NVRTC 13 takes. Drivers compile its PTX for newer ones.
+pub const PORTABLE: &str = "compute_75";

@@ -115,7 +115,7 @@ fn parts(rng: &mut Rng, root: usize, whole: &MatrixHandle<'static, u32>) -> Vec<
     handles.into_iter().map(part).collect()
 }
 
-/// Runs the program of this seed, with each task on one of `places`.
+/// Runs the program of this seed, with each task on one of `places`, or where the runtime likes if there are none.
 pub fn check(rt: &Runtime, seed: u64, places: &[(Target, usize)]) {
     let mut rng = Rng::with_seed(seed);
     let padded =
@@ -124,7 +124,7 @@ pub fn check(rt: &Runtime, seed: u64, places: &[(Target, usize)]) {
     let roots = [rt.register(starts[0].clone()), rt.register(starts[1].clone()), rt.temporary_matrix(SIDE, SIDE)];
     let all: Vec<_> = roots.iter().enumerate().flat_map(|(root, whole)| parts(&mut rng, root, whole)).collect();
     let (mut model, may_fail, mut place) =
-        (Model(starts.map(|start| (start, Matrix::zeros(SIDE, SIDE))).into()), seed % 3 == 2, places[0]);
+        (Model(starts.map(|start| (start, Matrix::zeros(SIDE, SIDE))).into()), seed % 3 == 2, places.first().copied());
     for _ in 0..300 {
         let ([from, to], value) = ([(); 2].map(|()| &all[rng.usize(..all.len())]), rng.u32(..));
         let overlap = |a: &Range<usize>, b: &Range<usize>| a.start < b.end && b.start < a.end;
@@ -158,16 +158,17 @@ pub fn check(rt: &Runtime, seed: u64, places: &[(Target, usize)]) {
             15..17 => (reduce::task(value, x, y), reduce),
             17..19 => (stream::task(value, x, y), stream),
             19..24 => (overwrite::task(value, x, y), overwrite),
-            24..30 if places.contains(&(Target::Cpu, 0)) => {
-                place = (Target::Cpu, 0);
+            24..30 if places.is_empty() || places.contains(&(Target::Cpu, 0)) => {
+                place = place.and(Some((Target::Cpu, 0)));
                 (Task::closure((x, Mut(y)), move |(x, y)| update(value, x, y)), update)
             }
             _ => (update::task(value, x, y), update),
         };
-        rt.submit(task.on_device(place.0, place.1).priority(rng.i32(-1..3) / 2)).unwrap();
+        let task = if let Some((target, index)) = place { task.on_device(target, index) } else { task };
+        rt.submit(task.priority(rng.i32(-1..3) / 2)).unwrap();
         // Runs of tasks in one place follow each other without waiting.
         if rng.u8(..3) == 0 {
-            place = places[rng.usize(..places.len())];
+            place = rng.choice(places).copied();
         }
         let is_written_afresh = matches!(kind, 7..9);
         if kind == 6 && may_fail || model.is_poisoned(from) || model.is_poisoned(to) && !is_written_afresh {

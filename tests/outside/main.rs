@@ -98,6 +98,14 @@ fn the_first_program_runs_with_and_without_toolkits() {
         succeeded(run(&[], Some(target)));
     }
 
+    let summaries =
+        succeeded(run(&[("STARPU_WORKER_STATS", "1"), ("STARPU_BUS_STATS", "1"), ("STARPU_SCHED", "dmdas")], None));
+    assert!(
+        summaries.contains("starpu: workers") && summaries.contains("cpu 0") && summaries.contains("starpu: links")
+    );
+    let blocked = succeeded(run(&[("STARPU_HOME", "/dev/null"), ("STARPU_SCHED", "eager")], None));
+    assert_eq!(blocked.matches("warning").count(), 1, "{blocked}");
+
     let bare = [
         ("LD_LIBRARY_PATH", ""),
         ("OCL_ICD_VENDORS", "/nowhere"),
@@ -115,6 +123,10 @@ fn the_first_program_runs_with_and_without_toolkits() {
         "STARPU_OPENCL_ON_CPUS",
         "STARPU_LIMIT_CUDA_MEM",
         "STARPU_CPU_ISA",
+        "STARPU_SCHED",
+        "STARPU_CALIBRATE",
+        "STARPU_WORKER_STATS",
+        "STARPU_BUS_STATS",
     ] {
         assert!(failed(run(&[(variable, "-2")], None)).contains(&format!("{variable} is \"-2\", but must be")));
     }

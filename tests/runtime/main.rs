@@ -7,6 +7,7 @@ mod data;
 mod failure;
 mod ordering;
 mod waiting;
+mod watching;
 
 use std::sync::mpsc;
 

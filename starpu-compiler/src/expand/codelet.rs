@@ -12,10 +12,10 @@ use super::params::{self, Param};
 use super::table::{Table, Tuning};
 use super::tune::{self, Choice};
 use super::witness::witness;
-use super::{Toolkit, quiet, report};
+use super::{Emitted, Toolkit, quiet, report};
 use crate::compile::{Variant, compile};
 use crate::error::{Error, Result};
-use crate::front::hir::{Family, Function, Item, Key, Ty};
+use crate::front::hir::{Family, Function, Item, Key, Library, Ty};
 use crate::front::items::{self, Arena, Context};
 use crate::front::names::Survey;
 use crate::limits::{GENERICS, check_nesting};
@@ -47,6 +47,22 @@ impl Codelet {
         Ok(Self { params: params::parse(&function.sig, &options)?, function, options })
     }
 
+    /// What its callers know of it.
+    fn definition(&self) -> (Key, Library) {
+        let signature = &self.function.sig;
+        let arena = Arena::new();
+        let targets = self.options.targets.map(|target| {
+            target && items::generics(&signature.generics).is_ok_and(|generics| generics.len() <= GENERICS)
+        });
+        let known_as = Item::Codelet { signature: Context::new(&arena).loose_signature(signature), targets };
+        let key = items::hash((
+            signature.ident.span().file(),
+            signature.ident.span().start().line,
+            signature.to_token_stream().to_string(),
+        ));
+        (key, [(key, Rc::new(known_as))].into())
+    }
+
     /// Whether the body may be any Rust, because no target needs it compiled.
     fn may_be_plain(&self, survey: &Survey) -> bool {
         let Options { targets, versions, .. } = &self.options;
@@ -75,18 +91,7 @@ pub fn codelet(arguments: &TokenStream, tokens: &TokenStream, toolkit: Toolkit<'
             false => link::chain("codelet", &survey.paths, arguments, tokens, true)
                 .unwrap_or_else(|error| [report(error), Table::new(&codelet).plain()].into_iter().collect()),
         };
-    let arena = Arena::new();
-    let targets = codelet
-        .options
-        .targets
-        .map(|target| target && items::generics(&signature.generics).is_ok_and(|generics| generics.len() <= GENERICS));
-    let known_as = Item::Codelet { signature: Context::new(&arena).loose_signature(signature), targets };
-    let key = items::hash((
-        signature.ident.span().file(),
-        signature.ident.span().start().line,
-        signature.to_token_stream().to_string(),
-    ));
-    let published = link::publish(&signature.ident, visibility, Some((key, [(key, Rc::new(known_as))].into())));
+    let published = link::publish(&signature.ident, visibility, Some(codelet.definition()));
     [direct(&codelet).unwrap_or(tokens.clone()), interface(&codelet), published, rest].into_iter().collect()
 }
 
@@ -174,6 +179,27 @@ pub fn finish(arguments: &TokenStream, tokens: &TokenStream, linked: &Linked, to
         Ok(parts) => parts.into_iter().collect(),
         Err(_) if linked.is_broken || codelet.may_be_plain(&survey) => table.plain(),
         Err(error) => [report(error), table.plain()].into_iter().collect(),
+    }
+}
+
+pub fn definition(arguments: &TokenStream, tokens: &TokenStream) -> Result<(Key, Library)> {
+    Ok(Codelet::parse(arguments, tokens)?.definition())
+}
+
+/// The sources of a codelet's first tuning. One that may be any Rust has none, unless it is in the language.
+pub fn emit(
+    arguments: &TokenStream,
+    tokens: &TokenStream,
+    link: impl FnOnce() -> Result<Linked>,
+) -> Result<Vec<Emitted>> {
+    let codelet = Codelet::parse(arguments, tokens)?;
+    let Options { tunings, fast_math, .. } = &codelet.options;
+    match link().and_then(|linked| Ok(tuning(&codelet, &tunings[0], tokens, &linked)?.1.variants)) {
+        Err(_) if codelet.may_be_plain(&Survey::of(&syn::Item::Fn(codelet.function.clone()))) => Ok(Vec::new()),
+        variants => Ok(variants?
+            .into_iter()
+            .map(|Variant { name, sources, .. }| Emitted { name, sources, fast_math: *fast_math })
+            .collect()),
     }
 }
 

@@ -76,30 +76,38 @@ fn repr(item: &syn::Item) -> Result<Option<TokenStream>> {
 }
 
 pub fn finish(tokens: &TokenStream, linked: &Linked) -> TokenStream {
-    let item: Box<syn::Item> = syn::parse2(tokens.clone()).expect("it was parsed before");
-    let (original, arena) = (item.clone(), Arena::new());
-    let mut cx = Context::new(&arena);
-    if let Some((name, _)) = heading(&original) {
-        linked.install(&mut cx, name, tokens);
+    let item: syn::Item = syn::parse2(tokens.clone()).expect("it was parsed before");
+    match read(&item, linked) {
+        Ok((witness, definition)) => {
+            let (name, visibility) = heading(&item).expect("or reading it failed");
+            [witness, link::publish(name, visibility, Some(definition))].into_iter().collect()
+        }
+        Err(error) => broken(&item, if linked.is_broken { TokenStream::new() } else { report(error) }),
     }
-    let read = cx.item(&item).map(Rc::new);
+}
+
+pub fn definition(item: &syn::Item, linked: &Linked) -> Result<(Key, Library)> {
+    Ok(read(item, linked)?.1)
+}
+
+/// An item's witness, and its definition.
+fn read(original: &syn::Item, linked: &Linked) -> Result<(TokenStream, (Key, Library))> {
+    let (item, arena) = (Box::new(original.clone()), Arena::new());
+    let mut cx = Context::new(&arena);
+    if let Some((name, _)) = heading(original) {
+        linked.install(&mut cx, name, &original.to_token_stream());
+    }
+    let read = Rc::new(cx.item(&item)?);
     let Context { mut library, key, witness: observed, .. } = cx;
-    let checked = read.and_then(|read| {
-        library.insert(key, Rc::clone(&read));
-        check(&original, key, &library).map(|layout| (read, layout))
-    });
-    let (read, layout) = match checked {
-        Ok(checked) => checked,
-        Err(error) => return broken(&original, if linked.is_broken { TokenStream::new() } else { report(error) }),
-    };
+    library.insert(key, Rc::clone(&read));
+    let layout = check(original, key, &library)?;
     let witness = match &*read {
         Item::Function(function) | Item::Const(function) => {
             witness(item, observed, Some(&function.signature), linked, &library)
         }
         _ => layout,
     };
-    let (name, visibility) = heading(&original).expect("or reading it failed");
-    [witness, link::publish(name, visibility, Some((key, library)))].into_iter().collect()
+    Ok((witness, (key, library)))
 }
 
 /// Checks a body here, where its errors have a place to point at. For a type, gives the code that asserts its layout.

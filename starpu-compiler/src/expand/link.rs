@@ -33,6 +33,8 @@ pub struct Linked {
     pub found: Vec<(syn::Path, Definition)>,
     /// Whether any was broken, so that errors here would only repeat its own.
     pub is_broken: bool,
+    /// The item's file, where there is no rustc to name it.
+    pub file: Option<String>,
 }
 
 impl Linked {
@@ -48,7 +50,7 @@ impl Linked {
             .collect();
         let (start, keys) =
             (name.span().start(), self.found.iter().map(|(_, definition)| definition.key).collect::<Vec<_>>());
-        (cx.outer, cx.file) = (outer, name.span().file());
+        (cx.outer, cx.file) = (outer, self.file.clone().unwrap_or_else(|| name.span().file()));
         cx.key = hash((&cx.file, start.line, start.column, item.to_string(), keys));
     }
 }

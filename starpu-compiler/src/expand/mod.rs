@@ -6,6 +6,7 @@
 
 mod codelet;
 mod device;
+mod emit;
 mod link;
 pub mod options;
 mod params;
@@ -18,6 +19,7 @@ use quote::{quote, quote_spanned};
 
 pub use codelet::codelet;
 pub use device::device;
+pub use emit::{Emitted, emit};
 pub use link::link;
 
 use crate::error::Error;

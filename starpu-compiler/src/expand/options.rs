@@ -61,6 +61,11 @@ impl Options {
         if options.direct && options.versions[0].is_none() {
             return Err(Error::at(&tokens, "`direct` needs a hand-written CPU version", "add `cpu = path`"));
         }
+        // A target whose feature is off is dropped.
+        for (target, is_on) in (1..).zip([cfg!(feature = "cuda"), cfg!(feature = "opencl"), cfg!(feature = "opencl")]) {
+            options.targets[target] &= is_on;
+            options.versions[target].take_if(|_| !is_on);
+        }
         Ok(options)
     }
 

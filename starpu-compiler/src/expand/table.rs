@@ -121,13 +121,15 @@ impl<'c> Table<'c> {
             }
         });
         let shapes = arguments(&|Data { kind, .. }| quote!(::starpu::__private::shape_of::<#kind>(&mut #views)));
-let cost = options.cost.as_ref().map(|path| quote! {
-    unsafe fn __cost<#generics>(#head) -> ::starpu::__private::Estimate where #bounds {
-        let #pattern = *unsafe { &*#values.cast::<#packed>() };
-        ::starpu::__private::Estimate::of(#path(#(#shapes),*))
-    }
-});
-let described = params::describe(params, options);
+        let cost = options.cost.as_ref().map(|path| {
+            quote! {
+                unsafe fn __cost<#generics>(#head) -> ::starpu::__private::Estimate where #bounds {
+                    let #pattern = *unsafe { &*#values.cast::<#packed>() };
+                    ::starpu::__private::Estimate::of(#path(#(#shapes),*))
+                }
+            }
+        });
+        let described = params::describe(params, options);
         quote!(const fn __params<#generics>() -> &'static [::starpu::__private::Param] where #bounds { #described } #cpu #device #cost)
     }
 
@@ -159,7 +161,8 @@ let described = params::describe(params, options);
     /// `generated` is the fingerprint of the generated code, which has what the function itself only calls.
     fn model(&self, name: &str, turbofish: &TokenStream, generated: &TokenStream) -> TokenStream {
         let Codelet { function, options, .. } = self.0;
-        let (name, written) = (options.model.as_deref().unwrap_or(name), hash((quote!(#function).to_string(), turbofish.to_string())));
+        let (name, written) =
+            (options.model.as_deref().unwrap_or(name), hash((quote!(#function).to_string(), turbofish.to_string())));
         quote!(::starpu::__private::Model { name: #name, fingerprint: #written ^ #generated })
     }
 
@@ -181,7 +184,8 @@ let described = params::describe(params, options);
                 } })),
                 false => quote!(::core::option::Option::None),
             };
-            let estimate = if self.0.options.cost.is_some() { quote!(Some(Self::__cost #turbofish)) } else { quote!(None) };
+            let estimate =
+                if self.0.options.cost.is_some() { quote!(Some(Self::__cost #turbofish)) } else { quote!(None) };
             let model = self.model(&name, turbofish, &quote!(0));
             quote!(::starpu::Codelet { name: #name, model: #model, params: Self::__params #turbofish(), cpu: #cpu, compiled: false, estimate: ::core::option::Option::#estimate, device: #device, program: ::core::option::Option::None })
         };
@@ -237,7 +241,10 @@ let described = params::describe(params, options);
             if options.cost.is_some() {
                 estimate = quote!(Self::__cost #turbofish);
             }
-            let (device, model) = (device_code(run, first, &all), self.model(&tunings[0].variants[k].name, turbofish, &quote!(#first::FINGERPRINT)));
+            let (device, model) = (
+                device_code(run, first, &all),
+                self.model(&tunings[0].variants[k].name, turbofish, &quote!(#first::FINGERPRINT)),
+            );
             let (cpu, device) = (some(targets[0], cpu), some(options.has_devices(), quote!(&#device)));
             table.extend(quote!(::starpu::Codelet { name: #name, model: #model, params: Self::__params #turbofish(), cpu: #cpu, compiled: #compiled,
                 estimate: ::core::option::Option::Some(#estimate), device: #device, program: ::core::option::Option::Some(&#first::PROGRAM) },));
@@ -292,7 +299,8 @@ let described = params::describe(params, options);
             Images::default()
         };
         // Moving a codelet within its file changes nothing that it does.
-        let lines = sources.iter().chain([host]).flat_map(|source| source.lines()).filter(|line| !line.starts_with("#line"));
+        let lines =
+            sources.iter().chain([host]).flat_map(|source| source.lines()).filter(|line| !line.starts_with("#line"));
         let fingerprint = hash(lines.collect::<Vec<_>>());
         let c_string = |text: &str| Literal::c_string(&std::ffi::CString::new(text).expect("a name has no NUL"));
         let kernels = kernels

@@ -112,29 +112,32 @@ type Locked<'a> = MappedMutexGuard<'a, Copies>;
 impl Coherence {
     pub fn new(starts_as_zeros: bool) -> Self {
         let (copies, arrived, wants_pin, expected, reuse) = Default::default();
-Self { copies, arrived, starts_as_zeros, wants_pin, expected, reuse } }
+        Self { copies, arrived, starts_as_zeros, wants_pin, expected, reuse }
+    }
 
-pub fn request_pin(&self) {
+    pub fn request_pin(&self) {
         self.wants_pin.store(true, Ordering::Relaxed);
     }
 
     /// Notes a submitted use of a share of the root, and its place if that is known.
-pub fn expect(&self, place: Option<Place>, writes: bool, share: f32) {
-    self.reuse.store((self.reuse() as f32 + share).to_bits(), Ordering::Relaxed);
-    if let Some(place) = place.filter(|&place| writes || place != Place::CPU) {
-        self.expected[usize::from(!writes)..].iter().for_each(|expected| expected.store(place.0, Ordering::Relaxed));
+    pub fn expect(&self, place: Option<Place>, writes: bool, share: f32) {
+        self.reuse.store((self.reuse() as f32 + share).to_bits(), Ordering::Relaxed);
+        if let Some(place) = place.filter(|&place| writes || place != Place::CPU) {
+            self.expected[usize::from(!writes)..]
+                .iter()
+                .for_each(|expected| expected.store(place.0, Ordering::Relaxed));
+        }
     }
-}
 
-/// Where a place would get the root from after the tasks submitted so far, unless it would have it.
-pub fn expected_source(&self, place: Place) -> Option<Place> {
-    let expected = self.expected.each_ref().map(|expected| Place(expected.load(Ordering::Relaxed)));
-    (!expected.contains(&place)).then_some(expected[0])
-}
+    /// Where a place would get the root from after the tasks submitted so far, unless it would have it.
+    pub fn expected_source(&self, place: Place) -> Option<Place> {
+        let expected = self.expected.each_ref().map(|expected| Place(expected.load(Ordering::Relaxed)));
+        (!expected.contains(&place)).then_some(expected[0])
+    }
 
-pub fn reuse(&self) -> f64 {
-    f32::from_bits(self.reuse.load(Ordering::Relaxed)).into()
-}
+    pub fn reuse(&self) -> f64 {
+        f32::from_bits(self.reuse.load(Ordering::Relaxed)).into()
+    }
 }
 
 impl Root {
@@ -170,12 +173,23 @@ impl Root {
     pub fn absent(&self, rect: &Rect, place: Place) -> (usize, Place) {
         let mut copies = self.is_managed().then(|| self.coherence.copies.lock());
         let Some(Copies { cells, .. }) = copies.as_mut().and_then(|copies| copies.as_deref_mut()) else {
-            return (if place == Place::CPU || self.coherence.starts_as_zeros { 0 } else { rect.area() * self.element }, Place::CPU);
+            return (
+                if place == Place::CPU || self.coherence.starts_as_zeros { 0 } else { rect.area() * self.element },
+                Place::CPU,
+            );
         };
-        let is_there = |cell: &Cell| cell.zero || place == Place::CPU && cell.host || cell.copies.iter().any(|copy| copy.device.place == place);
-        cells.cover(rect).into_iter().filter(|&id| !is_there(&cells[id])).fold((0, Place::CPU), |(bytes, holder), id| {
-            (bytes + cells.rect(id).area() * self.element, if cells[id].is_away() { cells[id].copies[0].device.place } else { holder })
-        })
+        let is_there = |cell: &Cell| {
+            cell.zero || place == Place::CPU && cell.host || cell.copies.iter().any(|copy| copy.device.place == place)
+        };
+        cells.cover(rect).into_iter().filter(|&id| !is_there(&cells[id])).fold(
+            (0, Place::CPU),
+            |(bytes, holder), id| {
+                (
+                    bytes + cells.rect(id).area() * self.element,
+                    if cells[id].is_away() { cells[id].copies[0].device.place } else { holder },
+                )
+            },
+        )
     }
 
     fn assign(&self, rect: &Rect, cell: Cell) {
@@ -207,7 +221,7 @@ impl Root {
                 self.check_poison(rect)?;
             }
             if intent != Intent::Read {
-self.coherence.expect(Some(Place::CPU), true, 0.0);
+                self.coherence.expect(Some(Place::CPU), true, 0.0);
                 self.assign(rect, Cell { host: true, ..Cell::default() });
             }
         }
@@ -283,11 +297,15 @@ self.coherence.expect(Some(Place::CPU), true, 0.0);
         self.clear_memos();
         self.set_managed();
         self.assign(rect, Cell { zero: true, ..Cell::default() });
+        // Pinning it again would cost more than its memory is worth.
+        if self.coherence.starts_as_zeros && *rect == self.whole && !matches!(self.settled(rect).0.pin, Pin::By(..)) {
+            self.free_host();
+        }
     }
 
     fn count_traffic(&self, state: &mut Copies, device: &Arc<Device>, elements: usize) {
         state.moved = state.moved.saturating_add(elements * self.element);
-self.coherence.reuse.store(0, Ordering::Relaxed);
+        self.coherence.reuse.store(0, Ordering::Relaxed);
         let repeated = self.bytes() >= WORTH_PINNING && state.moved / 2 > self.bytes();
         if repeated || self.coherence.wants_pin.load(Ordering::Relaxed) {
             self.pin_with(state, device);

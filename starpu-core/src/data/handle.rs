@@ -97,7 +97,8 @@ impl<'a, K: Kind + ?Sized> Handle<'a, K> {
         self.owner.shared.act(Action::ClearPoison, self.contents());
     }
 
-    /// Drops the contents, which read as zeros from here on. Devices then have nothing to copy in or back.
+    /// Drops the contents, which read as zeros from here on. Devices then have nothing to copy in or back, and a
+    /// whole temporary gives up its host memory.
     pub fn discard(&self)
     where
         K::Element: Plain,

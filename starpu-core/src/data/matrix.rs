@@ -85,6 +85,17 @@ impl<T> Matrix<T> {
         self.data
     }
 
+    /// The matrix with no padding.
+    #[cfg(any(feature = "nalgebra", feature = "ndarray"))]
+    pub(crate) fn packed(mut self) -> Self {
+        let mut positions = 0usize..;
+        if self.ld > self.rows {
+            self.data.retain(|_| positions.next().is_some_and(|at| at % self.ld < self.rows));
+        }
+        self.data.truncate(self.rows * self.cols);
+        Self { ld: self.rows, ..self }
+    }
+
     /// The matrix as a codelet reads it.
     pub fn view(&self) -> MatrixRef<'_, T> {
         // SAFETY: the constructors checked the layout, and the view borrows `self`.

@@ -2,6 +2,7 @@
 
 pub(crate) mod coherence;
 mod csr;
+mod foreign;
 mod guard;
 mod handle;
 mod kinds;

@@ -3,7 +3,7 @@
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -32,6 +32,8 @@ pub(crate) struct Root {
     storage: Mutex<Option<Storage>>,
     poison: Mutex<Option<Box<RegionMap<Option<Error>>>>>,
     pub coherence: Coherence,
+    /// What a library knows it by.
+    pub tag: AtomicU64,
     /// Set in the values of a CSR.
     pub memos: OnceLock<Box<Memos>>,
 }
@@ -73,6 +75,7 @@ impl Root {
             align: element.align(),
             storage: Mutex::new(storage),
             poison: Mutex::new(None),
+            tag: AtomicU64::new(0),
             memos: OnceLock::new(),
             coherence: Coherence::new(host.is_null()),
         })
@@ -146,6 +149,13 @@ impl Root {
         *storage = Some(Storage { data, length, capacity: length, layout, drop_elements: |_, _| {} });
         self.host.store(data, Ordering::Release);
         Ok(())
+    }
+
+    /// Takes a temporary's host memory away again. Its contents are zeros, and nothing is using it.
+    pub(super) fn free_host(&self) {
+        let mut storage = self.storage.lock();
+        self.host.store(ptr::null_mut(), Ordering::Release);
+        *storage = None;
     }
 
     #[inline]

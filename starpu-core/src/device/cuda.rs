@@ -1,11 +1,11 @@
 //! The CUDA back end, on the driver API.
 
-use std::time::{Duration, Instant};
 use std::any::Any;
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
 use std::ptr::{self, null_mut};
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use cudarc::cublas::sys as blas;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemorytype, CUresult};
@@ -254,7 +254,12 @@ impl Backend for Cuda {
 
     fn prepare(&self, program: &'static Program) -> Result<Duration> {
         let mut modules = self.modules.lock();
-        let std::collections::hash_map::Entry::Vacant(entry) = modules.entry(ptr::from_ref(program).addr()) else { return Ok(Duration::ZERO); }; let start = Instant::now(); self.current(|| { let module = self.load(program)?;
+        let std::collections::hash_map::Entry::Vacant(entry) = modules.entry(ptr::from_ref(program).addr()) else {
+            return Ok(Duration::ZERO);
+        };
+        let start = Instant::now();
+        self.current(|| {
+            let module = self.load(program)?;
             let kernels = program.kernels.iter().map(|kernel| {
                 let mut function = null_mut();
                 // SAFETY: see above.
@@ -264,7 +269,8 @@ impl Backend for Cuda {
             // SAFETY: see above. Nothing else has the module.
             let kernels =
                 kernels.collect::<Result<_>>().inspect_err(|_| drop(unsafe { cu!(cuModuleUnload(module)) }))?;
-            entry.insert((Raw(module.cast()), kernels)); Ok(start.elapsed())
+            entry.insert((Raw(module.cast()), kernels));
+            Ok(start.elapsed())
         })
     }
 

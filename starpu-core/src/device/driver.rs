@@ -77,7 +77,7 @@ impl Driver<'_> {
             if !full && let Some(task) = queue.pop() {
                 self.start(task);
                 let is_watched = self.flights.back().is_some_and(|last| last.watched.is_some());
-if !is_watched && self.open.0 < BATCH_TASKS && self.open.1 < BATCH_WEIGHT && queue.has_task() {
+                if !is_watched && self.open.0 < BATCH_TASKS && self.open.1 < BATCH_WEIGHT && queue.has_task() {
                     continue;
                 }
                 self.close_batch();
@@ -100,7 +100,16 @@ if !is_watched && self.open.0 < BATCH_TASKS && self.open.1 < BATCH_WEIGHT && que
     fn start(&mut self, mut task: Ready) {
         let checked = self.shared.check_inputs(&mut task);
         let (staged, launched) = Default::default();
-        let mut flight = Flight { task, started: checked.is_ok(), result: checked, overwrites: 0, staged, launched, watched: None, sample: None };
+        let mut flight = Flight {
+            task,
+            started: checked.is_ok(),
+            result: checked,
+            overwrites: 0,
+            staged,
+            launched,
+            watched: None,
+            sample: None,
+        };
         if flight.started {
             flight.result = self.attempt(&mut flight);
         }
@@ -117,7 +126,7 @@ if !is_watched && self.open.0 < BATCH_TASKS && self.open.1 < BATCH_WEIGHT && que
                     && let Some(place) = self.other_place(&flight, lost)
                 {
                     self.complete_all();
-self.stopwatch.span(self.device, flight.task.serial(), Instant::now());
+                    self.stopwatch.span(self.device, flight.task.serial(), Instant::now());
                     flight.task.node().edges().set_place(place.0);
                     self.shared.route(flight.task, &mut self.ready, &mut |task| self.shared.queues.push(task));
                     return self.device.queue.done_with(1);
@@ -161,18 +170,19 @@ self.stopwatch.span(self.device, flight.task.serial(), Instant::now());
 
     fn enqueue(&mut self, flight: &mut Flight) -> Result<()> {
         let Flight { task, staged, launched, overwrites, watched, sample, .. } = flight;
-let (serial, (header, state)) = (task.serial(), task.split());
-let (codelet, values) = (header.codelet(), state.values.address());
-// SAFETY: the values are the task's own.
-let estimate = unsafe { header.estimate(values) };
-let demand = Demand::new(codelet.model, estimate, header);
-*sample = Some(demand).filter(|demand| header.is_planned || self.shared.wants_sample(demand, self.device.place));
-let (estimate, is_watched) = (estimate.unwrap_or_default(), sample.is_some() || self.shared.recorder.is_some());
-*overwrites = estimate.overwrites;
-if is_watched {
-    self.close_batch();
-}
-let mut exact = false;
+        let (serial, (header, state)) = (task.serial(), task.split());
+        let (codelet, values) = (header.codelet(), state.values.address());
+        // SAFETY: the values are the task's own.
+        let estimate = unsafe { header.estimate(values) };
+        let demand = Demand::new(codelet.model, estimate, header);
+        *sample =
+            Some(demand).filter(|demand| header.is_planned || self.shared.wants_sample(demand, self.device.place));
+        let (estimate, is_watched) = (estimate.unwrap_or_default(), sample.is_some() || self.shared.recorder.is_some());
+        *overwrites = estimate.overwrites;
+        if is_watched {
+            self.close_batch();
+        }
+        let mut exact = false;
         while let Some(bytes) = staged.reserve(self.device, header, exact)? {
             if !self.flights.is_empty() {
                 self.complete_oldest();
@@ -184,17 +194,17 @@ let mut exact = false;
         }
         launched.stream = self.streams.choose(staged.touched(header));
         let since = is_watched.then(Instant::now);
-let (views, moved) = staged.fill(self.device, &mut self.streams, header, estimate.overwrites)?;
+        let (views, moved) = staged.fill(self.device, &mut self.streams, header, estimate.overwrites)?;
         self.streams.begin(launched.stream, staged.touched(header))?;
         if let Some(since) = since.filter(|_| moved > 0) {
-    self.stopwatch.watch_upload(self.device, serial, moved, since);
-}
-let is_isolated = sample.is_some();
-if is_isolated && !self.flights.is_empty() {
-    self.streams.isolate(launched.stream, false)?;
-}
-*watched = is_watched.then(Instant::now);
-self.open.1 += moved as f64 + estimate.operations / 16.0;
+            self.stopwatch.watch_upload(self.device, serial, moved, since);
+        }
+        let is_isolated = sample.is_some();
+        if is_isolated && !self.flights.is_empty() {
+            self.streams.isolate(launched.stream, false)?;
+        }
+        *watched = is_watched.then(Instant::now);
+        self.open.1 += moved as f64 + estimate.operations / 16.0;
 
         let run = codelet.device.expect("built for this target").run;
         let mut launcher = Launcher { device: self.device, status: &mut self.status, launched };
@@ -202,9 +212,11 @@ self.open.1 += moved as f64 + estimate.operations / 16.0;
         let result = Error::catch(|| unsafe { run(values, &views, &mut launcher) });
         for (replica, arg) in staged.replicas.iter().zip(&header.args) {
             if let Some(replica) = replica.as_ref().filter(|_| arg.access != Access::Read && launched.any) {
-                arg.part.root.written(replica, &arg.part.rect); } }
-*watched = watched.map(|start| start + launched.building);
-result.and_then(|()| if is_isolated { self.streams.isolate(launched.stream, true) } else { Ok(()) })
+                arg.part.root.written(replica, &arg.part.rect);
+            }
+        }
+        *watched = watched.map(|start| start + launched.building);
+        result.and_then(|()| if is_isolated { self.streams.isolate(launched.stream, true) } else { Ok(()) })
     }
 
     fn close_batch(&mut self) {
@@ -222,13 +234,13 @@ result.and_then(|()| if is_isolated { self.streams.isolate(launched.stream, true
     /// Completes the batches whose fences have passed. Returns whether there were any.
     fn complete_batches(&mut self) -> bool {
         let before = self.batches.len();
-self.stopwatch.poll(self.device, None);
+        self.stopwatch.poll(self.device, None);
         while let Some((fence, flights)) = self.batches.front_mut()
             && self.streams.has_passed(fence)
         {
             let flights = *flights;
             self.batches.pop_front();
-let last_end = self.stopwatch.lap();
+            let last_end = self.stopwatch.lap();
             for _ in 0..flights {
                 let flight = self.flights.pop_front().expect("a batch counts its flights");
                 self.complete(flight, last_end);
@@ -254,7 +266,7 @@ let last_end = self.stopwatch.lap();
     }
 
     /// `last_end` is when the batch before this task's ended.
-fn complete(&mut self, mut flight: Flight, last_end: Instant) {
+    fn complete(&mut self, mut flight: Flight, last_end: Instant) {
         let mut result = self.shared.check_inputs(&mut flight.task);
         if flight.started {
             let own = self.outcome(&flight);
@@ -268,14 +280,18 @@ fn complete(&mut self, mut flight: Flight, last_end: Instant) {
         } else {
             result = flight.result.clone();
         }
-        let (start, end) = self.stopwatch.span(self.device, flight.task.serial(), flight.watched.map_or(last_end, |enqueued| enqueued.max(last_end)));
-if let Some(demand) = flight.sample.filter(|_| result.is_ok() && start < end) {
-    self.shared.learn(&demand, self.device.place, (end - start).as_secs_f64());
-}
-if let (Some(recorder), Some(note), true) = (&self.shared.recorder, flight.task.note(), flight.started) {
-    note.ran = Some((self.device.place.index(), start - recorder.epoch, end - recorder.epoch));
-}
-if result.is_err() && flight.launched.any {
+        let (start, end) = self.stopwatch.span(
+            self.device,
+            flight.task.serial(),
+            flight.watched.map_or(last_end, |enqueued| enqueued.max(last_end)),
+        );
+        if let Some(demand) = flight.sample.filter(|_| result.is_ok() && start < end) {
+            self.shared.learn(&demand, self.device.place, (end - start).as_secs_f64());
+        }
+        if let (Some(recorder), Some(note), true) = (&self.shared.recorder, flight.task.note(), flight.started) {
+            note.ran = Some((self.device.place.index(), start - recorder.epoch, end - recorder.epoch));
+        }
+        if result.is_err() && flight.launched.any {
             self.wipe_unwritten(&flight);
         }
         let Flight { task, staged, .. } = flight;

@@ -161,6 +161,7 @@ impl Launcher<'_> {
     }
 
     /// Runs a hand-written CUDA version, if this is a CUDA device. Returns whether it did.
+    #[cfg(feature = "cuda")]
     pub fn on_cuda(&mut self, run: impl FnOnce(&native::Cuda<'_>) -> Result<()>) -> Result<bool> {
         self.hand_written(|backend: &super::cuda::Cuda, stream| {
             backend.current(|| run(&native::Cuda { backend, stream }))
@@ -168,6 +169,7 @@ impl Launcher<'_> {
     }
 
     /// The same for OpenCL.
+    #[cfg(feature = "opencl")]
     pub fn on_opencl(&mut self, run: impl FnOnce(&native::OpenCl<'_>) -> Result<()>) -> Result<bool> {
         let target = self.device.info.target;
         Ok(target == Target::OpenCl && self.hand_written(|backend, stream| run(&native::OpenCl { backend, stream }))?)

@@ -5,13 +5,16 @@
 
 mod backend;
 pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
 mod cuda;
 mod driver;
 mod geometry;
+#[cfg(feature = "opencl")]
 mod images;
 mod launcher;
 mod memory;
 pub mod native;
+#[cfg(feature = "opencl")]
 mod opencl;
 mod program;
 mod queue;
@@ -90,20 +93,30 @@ impl Devices {
 
     fn open(&self, shared: &Arc<Shared>, target: Target) -> Result<Vec<Arc<Device>>, String> {
         let most = shared.config.counts[target as usize].min(Place::MAX_DEVICES);
-        let found = match target {
+        let found: Found = match target {
             Target::Cpu => Err("the CPU's workers are not devices".to_owned()),
             _ if most == 0 => Err(format!("{} is 0", count_variable(target))),
+            #[cfg(feature = "cuda")]
             Target::Cuda => cuda::discover(most, shared.config.cublas),
+            #[cfg(feature = "opencl")]
             Target::OpenCl | Target::Fpga => {
                 let in_cuda =
                     |bus| self.of(shared, Target::Cuda).is_ok_and(|all| all.iter().any(|d| d.info.bus == Some(bus)));
                 opencl::discover(&shared.config, target, most, in_cuda)
             }
+            #[cfg(not(all(feature = "cuda", feature = "opencl")))]
+            _ => Err(format!("starpu was built without the feature for {target}")),
         };
         let start = |(index, (mut info, backend)): (usize, (DeviceInfo, _))| {
             info.memory = info.memory.min(shared.config.memory_limits[target as usize].unwrap_or(usize::MAX));
-            let device = Device::new(Place::new(target, index), info, backend, shared.config.home.as_ref(), shared.recorder.clone());
-let theirs = Arc::clone(&device);
+            let device = Device::new(
+                Place::new(target, index),
+                info,
+                backend,
+                shared.config.home.as_ref(),
+                shared.recorder.clone(),
+            );
+            let theirs = Arc::clone(&device);
             let started = shared.spawn(format!("starpu-{target}{index}"), move |shared| driver::run(shared, &theirs));
             started.map(|()| device)
         };
@@ -122,8 +135,8 @@ let theirs = Arc::clone(&device);
     }
 
     pub fn are_all_tried(&self, targets: &[Target]) -> bool {
-targets.iter().all(|&target| self.0[target as usize].get().is_some())
-}
+        targets.iter().all(|&target| self.0[target as usize].get().is_some())
+    }
 
     pub fn has_busy_gpu(&self) -> bool {
         self.opened().any(|device| !device.info.is_cpu && device.queue.len() > 0)
@@ -141,8 +154,15 @@ pub(crate) fn may_follow(codelet: &Codelet) -> bool {
 }
 
 impl Device {
-    fn new(place: Place, info: DeviceInfo, backend: Box<dyn Backend>, home: Option<&PathBuf>, recorder: Option<Arc<Recorder>>) -> Arc<Self> {
-        let ((queue, memory, lost, unbuilt, counts), tuner) = (Default::default(), Tuner::new(format!("{} {}", info.target, info.name), home));
+    fn new(
+        place: Place,
+        info: DeviceInfo,
+        backend: Box<dyn Backend>,
+        home: Option<&PathBuf>,
+        recorder: Option<Arc<Recorder>>,
+    ) -> Arc<Self> {
+        let ((queue, memory, lost, unbuilt, counts), tuner) =
+            (Default::default(), Tuner::new(format!("{} {}", info.target, info.name), home));
         Arc::new(Self { place, info, backend, queue, memory, lost, unbuilt, counts, tuner, recorder })
     }
 
@@ -174,7 +194,7 @@ impl Device {
     }
 
     /// Returns how long building the program took.
-fn prepare(&self, program: &'static Program) -> Result<std::time::Duration> {
+    fn prepare(&self, program: &'static Program) -> Result<std::time::Duration> {
         self.backend
             .prepare(program)
             .inspect_err(|_| _ = self.unbuilt.lock().insert(std::ptr::from_ref(program).addr()))
@@ -230,7 +250,7 @@ fn prepare(&self, program: &'static Program) -> Result<std::time::Duration> {
     /// Copies rectangles of replicas to the host, and waits. The caller has marked them as in transit.
     pub fn download<'a>(jobs: impl Iterator<Item = (&'a Replica, Rect, Span)> + Clone) -> Result<()> {
         let started = std::time::Instant::now();
-let enqueued = jobs.clone().try_for_each(|(replica, rect, to)| {
+        let enqueued = jobs.clone().try_for_each(|(replica, rect, to)| {
             // SAFETY: the replica is in use and its writer has completed. Nobody touches the host's copy in transit.
             unsafe { replica.device.copy(DOWNLOAD, replica.span(&rect), to, &rect, replica.element) }
         });

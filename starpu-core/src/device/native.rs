@@ -9,12 +9,19 @@
 
 use std::marker::PhantomData;
 
+#[cfg(feature = "cuda")]
 pub use cudarc;
+#[cfg(feature = "cuda")]
 use cudarc::cublas::sys::cublasHandle_t;
+#[cfg(feature = "cuda")]
 use cudarc::driver::sys::{CUdeviceptr, CUstream};
+#[cfg(feature = "opencl")]
 pub use opencl3;
+#[cfg(feature = "opencl")]
 use opencl3::command_queue::CommandQueue;
+#[cfg(feature = "opencl")]
 use opencl3::context::Context;
+#[cfg(feature = "opencl")]
 use opencl3::types::cl_mem;
 
 use super::backend::Stream;
@@ -27,11 +34,13 @@ pub fn decline() -> Error {
 }
 
 /// The CUDA device of a task. Its context is current.
+#[cfg(feature = "cuda")]
 pub struct Cuda<'a> {
     pub(super) backend: &'a super::cuda::Cuda,
     pub(super) stream: Stream,
 }
 
+#[cfg(feature = "cuda")]
 impl Cuda<'_> {
     /// The task's stream.
     pub fn stream(&self) -> CUstream {
@@ -48,11 +57,13 @@ impl Cuda<'_> {
 }
 
 /// The OpenCL device of a task.
+#[cfg(feature = "opencl")]
 pub struct OpenCl<'a> {
     pub(super) backend: &'a super::opencl::OpenCl,
     pub(super) stream: Stream,
 }
 
+#[cfg(feature = "opencl")]
 impl OpenCl<'_> {
     /// The task's queue, which runs in order.
     pub fn queue(&self) -> &CommandQueue {
@@ -84,11 +95,13 @@ impl<'a, K: Kind + ?Sized> DeviceData<'a, K> {
     }
 
     /// On CUDA, the address of the first element.
+    #[cfg(feature = "cuda")]
     pub fn address(&self) -> CUdeviceptr {
         (self.view().base.addr() + self.view().offset) as CUdeviceptr
     }
 
     /// On OpenCL, the buffer. It is null if the argument is empty.
+    #[cfg(feature = "opencl")]
     pub fn buffer(&self) -> cl_mem {
         self.view().base.cast()
     }

@@ -1,11 +1,11 @@
 //! The OpenCL back end, which also drives FPGAs. It uses OpenCL 1.2 only.
 
-use std::time::{Duration, Instant};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::c_void;
 use std::path::PathBuf;
 use std::ptr::{self, null_mut};
+use std::time::{Duration, Instant};
 
 use cl3::command_queue as queue;
 use cl3::types::{CL_NON_BLOCKING, cl_event, cl_int};
@@ -287,7 +287,10 @@ impl Backend for OpenCl {
         if let Entry::Vacant(entry) = self.kernels.lock().entry(ptr::from_ref(program).addr()) {
             let (start, built) = (Instant::now(), self.build(program)?);
             let kernels = program.kernels.iter().map(|kernel| Kernel::create(&built, &kernel.name.to_string_lossy()));
-            entry.insert(kernels.collect::<Result<_, _>>().map_err(failed("clCreateKernel"))?); return Ok(start.elapsed()); } Ok(Duration::ZERO)
+            entry.insert(kernels.collect::<Result<_, _>>().map_err(failed("clCreateKernel"))?);
+            return Ok(start.elapsed());
+        }
+        Ok(Duration::ZERO)
     }
 
     unsafe fn launch(

@@ -1,8 +1,8 @@
 //! A device that only counts time. It has the real memory, coherence and eviction, and moves no byte.
 
-use std::time::Duration;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -40,23 +40,31 @@ pub(crate) struct Held(#[expect(dead_code, reason = "it counts while it lives")]
 pub(crate) fn device(index: usize, memory: usize, link: Link, clocks: &Arc<Mutex<Clocks>>) -> Arc<Device> {
     let (target, place) = (Target::Cuda, Place::new(Target::Cuda, index));
     let (name, has) = ("simulated".to_owned(), Needs::NONE);
-    let info = DeviceInfo { target, name, memory, is_cpu: false, largest_allocation: memory, has, pins: false, bus: None };
+    let info =
+        DeviceInfo { target, name, memory, is_cpu: false, largest_allocation: memory, has, pins: false, bus: None };
     Device::new(place, info, Box::new(Simulated { place, link, clocks: Arc::clone(clocks) }), None, None)
 }
 
 /// Brings a task's data to a device, or to the host, from the time `now`. Returns when the caller is free again, and
 /// when the data is there. Gives `None` if the device has no room until another task ends.
-pub(crate) fn stage(device: Option<&Arc<Device>>, task: &Header, clocks: &Mutex<Clocks>, now: f64) -> Result<Option<(Held, f64, f64)>> {
+pub(crate) fn stage(
+    device: Option<&Arc<Device>>,
+    task: &Header,
+    clocks: &Mutex<Clocks>,
+    now: f64,
+) -> Result<Option<(Held, f64, f64)>> {
     let mut staged = Staged::default();
     clocks.lock().caller = now;
-clocks.lock().copied = now;
+    clocks.lock().copied = now;
     if let Some(device) = device {
         if staged.reserve(device, task, false)?.is_some() {
             return Ok(None);
         }
         staged.fill(device, &mut Streams::new(device), task, 0)?;
         let written = staged.replicas.iter().zip(&task.args).filter(|(_, arg)| arg.access != Access::Read);
-        written.for_each(|(replica, arg)| replica.iter().for_each(|replica| arg.part.root.written(replica, &arg.part.rect)));
+        written.for_each(|(replica, arg)| {
+            replica.iter().for_each(|replica| arg.part.root.written(replica, &arg.part.rect))
+        });
     } else {
         for (k, arg) in task.args.iter().enumerate() {
             arg.part.root.bring_home(&arg.part.rect, Intent::of(arg.access, 0, k))?;
@@ -81,7 +89,8 @@ impl Backend for Simulated {
 
     unsafe fn copy(&self, _: Stream, from: Span, to: Span, Extent { bytes, runs }: Extent) -> Result<()> {
         let Clocks { caller, copied, links, home } = &mut *self.clocks.lock();
-        let (free, address) = (links.entry((self.place, to.on_host)).or_default(), if to.on_host { to } else { from }.base.addr());
+        let (free, address) =
+            (links.entry((self.place, to.on_host)).or_default(), if to.on_host { to } else { from }.base.addr());
         *free = free.max(*caller).max(home.get(&address).copied().unwrap_or(0.0)) + self.link.seconds(bytes * runs);
         *copied = copied.max(*free);
         home.extend(to.on_host.then_some((address, *free)));

@@ -20,7 +20,12 @@ pub(super) struct Stopwatch {
 
 impl Stopwatch {
     pub fn new() -> Self {
-        Self { uploads: VecDeque::new(), arrivals: VecDeque::new(), last_upload: Instant::now(), last_end: Instant::now() }
+        Self {
+            uploads: VecDeque::new(),
+            arrivals: VecDeque::new(),
+            last_upload: Instant::now(),
+            last_end: Instant::now(),
+        }
     }
 
     /// Watches the copies that have been enqueued for a task since `since`.
@@ -31,7 +36,9 @@ impl Stopwatch {
     /// Notes the copies that have ended. Those of `finished` have, whatever their event says.
     pub fn poll(&mut self, device: &Device, finished: Option<u64>) {
         // SAFETY: an event is live until it is popped.
-        while let Some((event, task, bytes, since)) = self.uploads.pop_front_if(|upload| Some(upload.1) == finished || unsafe { device.backend.is_complete(upload.0) }.unwrap_or(true)) {
+        while let Some((event, task, bytes, since)) = self.uploads.pop_front_if(|upload| {
+            Some(upload.1) == finished || unsafe { device.backend.is_complete(upload.0) }.unwrap_or(true)
+        }) {
             // SAFETY: as above.
             unsafe { device.backend.release(event) };
             device.note_transfer(true, bytes, since.max(self.last_upload));
@@ -71,8 +78,13 @@ impl Device {
         // SAFETY: both ends hold `bytes` and are nobody else's. They are let go only once the device is quiet.
         unsafe {
             let is_pinned = bytes > 1 << 16 && self.backend.pin(from.base, bytes);
-            let copy = || self.backend.copy(DOWNLOAD, from, to, Extent { bytes, runs: 1 }).and_then(|()| self.backend.synchronize(DOWNLOAD));
-            let seconds = copy().map(|()| Instant::now()).and_then(|start| copy().map(|()| start.elapsed().as_secs_f64()));
+            let copy = || {
+                self.backend
+                    .copy(DOWNLOAD, from, to, Extent { bytes, runs: 1 })
+                    .and_then(|()| self.backend.synchronize(DOWNLOAD))
+            };
+            let seconds =
+                copy().map(|()| Instant::now()).and_then(|start| copy().map(|()| start.elapsed().as_secs_f64()));
             let seconds = seconds.inspect_err(|_| drop(self.quiesce()));
             is_pinned.then(|| self.backend.unpin(from.base));
             self.backend.free(block);

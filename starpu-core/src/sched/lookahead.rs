@@ -10,7 +10,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::machine::{Group, Job, Machine};
 use super::policies::Policy;
 
-pub static K: std::sync::LazyLock<Vec<f64>> = std::sync::LazyLock::new(|| std::env::var("KN").unwrap_or("0.8 1 4 1 1 0.5 1 64 0.3 1 1 1 1 1 0.5".into()).split(' ').map(|v| v.parse().unwrap()).collect());
+// These were fitted in simulation, on the graphs of the `simulate` example.
+/// How much longer than its critical path the chain behind a job is taken to last, since it shares the workers.
+const STRETCH: f64 = 2.7;
+/// The weights in a job's score: of its share of the horizon, of the logarithm of the worker's gift for it, and of the
+/// time to fetch its data over the time to run it.
+const URGENCY: f64 = 6.0;
+const GIFT: f64 = 0.45;
+const FETCHING: f64 = 0.6;
+/// While one chain is this share of the horizon, a busy device takes only jobs that are within `NEAR` runs of it.
+const CHAIN_BOUND: f64 = 0.75;
+const NEAR: f64 = 4.7;
+/// The most jobs of a group that are looked at, from each end.
+const WINDOW: usize = 64;
+
+/// The priority, and then the weighted sum.
+type Score = (i32, f64);
 
 /// The priority, the bits of the critical path, and the job: the most urgent first.
 type Key = (Reverse<i32>, Reverse<u64>, Job);
@@ -29,14 +44,93 @@ fn key(job: Job, machine: &Machine) -> Key {
 }
 
 impl Lookahead {
-    /// The seconds until all known work could end: by its longest chain, or spread over all workers.
+    /// The seconds that all known work needs: by its longest chain, and spread over all workers.
     fn horizon(&self, machine: &Machine) -> (f64, f64) {
-        let total = |time: &dyn Fn(Group) -> f64| machine.backlog.iter().map(|(&group, &count)| count as f64 * time(group)).sum::<f64>();
+        let total = |time: &dyn Fn(Group) -> f64| {
+            machine.backlog.iter().map(|(&group, &count)| count as f64 * time(group)).sum::<f64>()
+        };
         let work = total(&|group| machine.least_time(group));
-        let speed = |site| machine.workers_at(site) as f64 * work / total(&|group| machine.time_at(group, site).unwrap_or(machine.least_time(group)));
+        let speed = |site| {
+            machine.workers_at(site) as f64 * work
+                / total(&|group| machine.time_at(group, site).unwrap_or(machine.least_time(group)))
+        };
         let running = machine.workers.iter().filter_map(|worker| Some(worker.jobs.front()?.0));
         let heads = self.ready.values().filter_map(|jobs| Some(jobs.first()?.2)).chain(running);
-        (heads.map(|job| machine.critical_path(job)).fold(0.0, f64::max), work / (0..machine.sites.len()).map(speed).sum::<f64>())
+        (
+            heads.map(|job| machine.critical_path(job)).fold(0.0, f64::max),
+            work / (0..machine.sites.len()).map(speed).sum::<f64>(),
+        )
+    }
+}
+
+/// What one worker could do with the jobs of one group. Times count from now.
+struct Offer<'o> {
+    machine: &'o Machine,
+    site: usize,
+    /// When each site is next free.
+    free: &'o [f64],
+    /// A job's time here, at its best site, and at each other site.
+    time: f64,
+    least: f64,
+    rivals: Vec<(usize, f64)>,
+}
+
+impl Offer<'_> {
+    fn fetch(&self, job: Job, site: usize) -> f64 {
+        self.machine.jobs[&job].data.iter().map(|part| self.machine.fetch(part, site)).sum()
+    }
+
+    /// Whether one is the CPU and the other a device.
+    fn is_unlike(&self, other: usize) -> bool {
+        (other == 0) != (self.site == 0)
+    }
+
+    /// Whether no other site would end a job sooner, which has so many of its group ahead of it.
+    fn is_soonest(&self, job: Job, ahead: usize) -> bool {
+        let pace: f64 = self.rivals.iter().map(|&(other, time)| self.machine.workers_at(other) as f64 / time).sum();
+        // Data that is used again and again is worth moving for less.
+        let reuse = self.machine.jobs[&job]
+            .data
+            .iter()
+            .map(|part| part.root.coherence.reuse())
+            .fold(f64::MAX, f64::min)
+            .max(1.0);
+        // Each site has one figure, whoever asks, so some site always finds that it is the soonest.
+        let start = |site: usize| self.free[site].max(self.fetch(job, site) / reuse);
+        let end = start(self.site) + self.time;
+        self.rivals.iter().all(|&(other, time)| end <= start(other) + time + ahead as f64 / pace)
+    }
+
+    /// The best job that the worker may take, if its score is above `to_beat`.
+    fn best(
+        &self,
+        jobs: &BTreeSet<Key>,
+        (chain, horizon): (f64, f64),
+        mut to_beat: Option<Score>,
+    ) -> Option<(Score, Key)> {
+        let (&Self { time, least, .. }, free) = (self, self.free[self.site]);
+        let gift = self
+            .rivals
+            .iter()
+            .filter(|rival| self.is_unlike(rival.0))
+            .map(|rival| (rival.1 / time).ln())
+            .reduce(f64::min)
+            .unwrap_or(0.0);
+        // Looking at jobs must cost far less than running one. A slow worker also looks among the least urgent.
+        let window = ((time / 1e-5) as usize).clamp(4, WINDOW);
+        let last = jobs.iter().rev().zip((window..jobs.len()).rev()).take(if time > 2.0 * least { window } else { 0 });
+        let mut best = None;
+        for (&key @ (Reverse(priority), Reverse(path), job), ahead) in jobs.iter().zip(0..window).chain(last) {
+            let (path, fetch) = (f64::from_bits(path), self.fetch(job, self.site));
+            let score = (priority, URGENCY * path / horizon + GIFT * gift - FETCHING * fetch / time.min(4.0 * least));
+            let is_in_the_way = chain > CHAIN_BOUND * horizon && free > time / 2.0 && path < chain - NEAR * time;
+            let has_slack = free.max(fetch) + time + STRETCH * (path - least) <= horizon;
+            if to_beat.is_none_or(|other| score > other) && !is_in_the_way && (has_slack || self.is_soonest(job, ahead))
+            {
+                (to_beat, best) = (Some(score), Some((score, key)));
+            }
+        }
+        best
     }
 }
 
@@ -54,52 +148,24 @@ impl Policy for Lookahead {
             self.ready.values_mut().for_each(|jobs| *jobs = jobs.iter().map(|old| key(old.2, machine)).collect());
         }
         let mut free = vec![f64::INFINITY; machine.sites.len()];
-        (0..machine.workers()).for_each(|other| free[machine.workers[other].site] = free[machine.workers[other].site].min(machine.free_at(other) - now));
-        let (chain, spread) = self.horizon(machine);
-let (horizon, mut best) = (chain.max(spread), None::<((i32, f64), Group, Key)>);
+        for (other, at) in machine.workers.iter().map(|worker| worker.site).enumerate() {
+            free[at] = free[at].min(machine.free_at(other) - now);
+        }
+        let ((chain, spread), mut best) = (self.horizon(machine), None::<(Score, Key)>);
         for (&group, jobs) in &self.ready {
             let Some(time) = machine.time_at(group, site) else { continue };
-            let rivals: Vec<_> = (0..free.len()).filter(|&other| other != site).filter_map(|other| Some((other, machine.time_at(group, other)?))).collect();
-            let least = machine.least_time(group);
-            let unlike = rivals.iter().filter(|rival| (rival.0 == 0) != (site == 0)).map(|rival| rival.1).reduce(f64::min);
-            let (gift, is_slow) = (unlike.map_or(0.0, |theirs| (theirs / time).ln()), time > 2.0 * least);
-            // How fast the others would get through this group.
-            let pace: f64 = rivals.iter().map(|&(other, theirs)| machine.workers_at(other) as f64 / theirs).sum();
-            // Looking at a job must cost far less than running it.
-            let window = ((time / 1e-5) as usize).clamp(4, K[7] as usize);
-            let from_the_end = jobs.iter().rev().zip((0..jobs.len()).rev()).take(if is_slow { window.min(jobs.len().saturating_sub(window)) } else { 0 });
-            for (&entry @ (Reverse(priority), Reverse(path), job), ahead) in jobs.iter().zip(0..window).chain(from_the_end) {
-                let (path, data) = (f64::from_bits(path), &machine.jobs[&job].data);
-                let fetch = |at: usize| data.iter().map(|(part, _)| machine.fetch(part, at)).sum::<f64>();
-                let (moving, written) = data.iter().map(|(part, writes)| (machine.fetch(part, site), *writes)).fold((0.0, 0.0), |sum, (time, writes)| (sum.0 + time, sum.1 + if writes { time } else { 0.0 }));
-                let end = free[site].max(moving) + time;
-if chain > K[13] * spread && free[site] > K[12] * time && path < chain - K[14] * 10.0 * time { continue; }
-                let has_slack = end + K[9] * moving + K[10] * (path - least) <= K[0] * horizon;
-                let is_soonest = || {
-                    // Data that is used again and again is worth moving for less.
-                    let reuse = data.iter().map(|(part, _)| part.root.coherence.reuse()).fold(f64::MAX, f64::min).max(1.0);
-                    let end_at = |at: usize, time: f64| free[at].max(fetch(at) / if (at == 0) == (site == 0) { 1.0 } else { reuse }) + time;
-                    let own = |other: usize| if (other == 0) == (site == 0) { end } else { free[site].max(moving / reuse) + time };
-                    rivals.iter().all(|&(other, theirs)| own(other) <= end_at(other, theirs) + K[6] * ahead as f64 / pace)
-                };
-                let score = K[2] * path / horizon + K[1] * gift - (K[3] * moving + K[4] * written) / time.min(K[11] * least * 10.0) + if path > K[5] * 2.0 * horizon { K[8] * 10.0 } else { 0.0 };
-                if best.is_none_or(|(rank, ..)| (priority, score) > rank) && (has_slack || is_soonest()) {
-                    best = Some(((priority, score), group, entry));
-                }
-            }
-        }
-        if best.is_none() && machine.workers.iter().all(|worker| worker.jobs.is_empty()) {
-            // With all workers idle, each might leave a job to another.
-            let mut heads = self.ready.iter().map(|(&group, jobs)| ((0, 0.0), group, *jobs.first().expect("empty groups are dropped")));
-            let end = |job, at: usize| machine.time(job, at).map_or(f64::INFINITY, |time| time + machine.transfer(job, at) / 2.0);
-            best = heads.find(|head| (0..machine.workers()).all(|other| end(head.2.2, worker) <= end(head.2.2, other)));
+            let rivals = (0..free.len())
+                .filter(|&other| other != site)
+                .filter_map(|other| Some((other, machine.time_at(group, other)?)));
+            let offer =
+                Offer { machine, site, free: &free, time, least: machine.least_time(group), rivals: rivals.collect() };
+            best = offer.best(jobs, (chain, chain.max(spread)), best.map(|best| best.0)).or(best);
         }
         self.declined = state.filter(|_| site == 0 && best.is_none());
-        let (_, group, entry) = best?;
-        self.ready.get_mut(&group)?.remove(&entry);
-        if self.ready[&group].is_empty() {
-            self.ready.remove(&group);
-        }
-        Some(entry.2)
+        let (_, key) = best?;
+        let group = machine.jobs[&key.2].group;
+        self.ready.get_mut(&group)?.remove(&key);
+        self.ready.retain(|_, jobs| !jobs.is_empty());
+        Some(key.2)
     }
 }

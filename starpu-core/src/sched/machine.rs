@@ -33,8 +33,8 @@ pub(super) type Group = (ClassId, Sites);
 pub(super) struct Facts {
     pub group: Group,
     priority: i32,
-    /// The arguments whose contents it needs, and whether it writes them.
-    pub data: SmallVec<[(Arc<Part>, bool); 4]>,
+    /// The arguments whose contents it needs.
+    pub data: SmallVec<[Arc<Part>; 4]>,
     /// The seconds of the longest chain of tasks that waits for it.
     tail: f64,
     pub stage: Stage,
@@ -123,13 +123,17 @@ impl Machine {
 
     /// How long it should take to bring a job's data to a worker.
     pub fn transfer(&self, job: Job, worker: usize) -> f64 {
-        self.jobs[&job].data.iter().map(|(part, _)| self.fetch(part, self.workers[worker].site)).sum()
+        self.jobs[&job].data.iter().map(|part| self.fetch(part, self.workers[worker].site)).sum()
     }
 
     pub(super) fn time_at(&self, (class, sites): Group, site: usize) -> Option<f64> {
         let class = &self.timings.classes[class];
         let seconds = class.cells.get(site).filter(|_| sites >> site & 1 != 0)?.seconds;
-        let cores = if site == 0 && self.shares_loops && class.demand.estimate.is_parallel() { self.workers_at(0) / self.active.max(1) } else { 1 };
+        let cores = if site == 0 && self.shares_loops && class.demand.estimate.is_parallel() {
+            self.workers_at(0) / self.active.max(1)
+        } else {
+            1
+        };
         Some(seconds / cores.max(1) as f64)
     }
 
@@ -148,7 +152,11 @@ impl Machine {
     /// The seconds that it takes to bring a part to a site, by way of the host.
     pub(super) fn fetch(&self, part: &Part, site: usize) -> f64 {
         let (bytes, holder) = part.root.absent(&part.rect, self.sites[site].place);
-        if bytes == 0 { 0.0 } else { self.link(holder).seconds(bytes) + self.link(self.sites[site].place).seconds(bytes) }
+        if bytes == 0 {
+            0.0
+        } else {
+            self.link(holder).seconds(bytes) + self.link(self.sites[site].place).seconds(bytes)
+        }
     }
 
     /// Adds a site, and returns its number. The CPU comes first.
@@ -159,8 +167,10 @@ impl Machine {
     }
 
     pub(crate) fn add_job(&mut self, job: Job, demand: &Demand, sites: Sites, task: &Header) {
-        let needed = (0..).zip(&task.args).filter(|(k, arg)| Intent::of(arg.access, demand.estimate.overwrites, *k).keeps_contents());
-        let data = needed.map(|(_, arg)| (Arc::clone(&arg.part), arg.access != crate::task::Access::Read)).collect();
+        let needed = (0..)
+            .zip(&task.args)
+            .filter(|(k, arg)| Intent::of(arg.access, demand.estimate.overwrites, *k).keeps_contents());
+        let data = needed.map(|(_, arg)| Arc::clone(&arg.part)).collect();
         let group = (self.timings.class(demand), sites);
         *self.backlog.entry(group).or_default() += 1;
         self.jobs.insert(job, Facts { group, priority: task.priority, data, tail: 0.0, stage: Stage::Waiting });
@@ -202,7 +212,9 @@ impl Machine {
     pub(super) fn has_room(&self, worker: usize) -> bool {
         let Worker { site, jobs, until } = &self.workers[worker];
         let is_predictable = || *site > 0 && jobs.iter().all(|job| job.2);
-        jobs.is_empty() || is_predictable() && (jobs.len() < DEPTH || jobs.len() < 64 && (0.0..HORIZON).contains(&(until - self.now)))
+        jobs.is_empty()
+            || is_predictable()
+                && (jobs.len() < DEPTH || jobs.len() < 64 && (0.0..HORIZON).contains(&(until - self.now)))
     }
 
     pub(super) fn start(&mut self, job: Job, worker: usize) {

@@ -20,8 +20,10 @@ pub(crate) struct Place(pub u8);
 impl Place {
     pub const CPU: Self = Self(0);
     /// Stands for the place of a task until the policy chooses one.
-pub const UNDECIDED: Self = Self(u8::MAX);
-pub const MAX_DEVICES: usize = 63;
+    pub const UNDECIDED: Self = Self(u8::MAX);
+    /// That of a loan, which needs no worker.
+    pub const LENT: Self = Self(u8::MAX - 1);
+    pub const MAX_DEVICES: usize = 63;
 
     pub fn new(target: Target, index: usize) -> Self {
         Self((target as usize * Self::MAX_DEVICES + index) as u8)
@@ -62,7 +64,8 @@ fn on_cpu(reason: &'static str) -> Result<Placement> {
 /// Lists each place with its predicted seconds to run a task, and to fetch the data.
 pub(super) fn explain(how: &str, options: impl Iterator<Item = (Place, f64, f64)>) -> String {
     let time = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-    let options = options.map(|(place, run, fetch)| format!("{place} {:.1?} + {:.1?} to fetch", time(run), time(fetch)));
+    let options =
+        options.map(|(place, run, fetch)| format!("{place} {:.1?} + {:.1?} to fetch", time(run), time(fetch)));
     format!("{how} from: {}", options.collect::<Vec<_>>().join("; "))
 }
 
@@ -70,8 +73,12 @@ impl Shared {
     #[inline]
     pub fn place(self: &Arc<Self>, task: &Header, estimate: Option<Estimate>) -> Result<Placement> {
         let (codelet, cpu) = (task.codelet(), self.cpu_can_run(task) && !self.scheduler.is_chosen);
-        let is_small = || estimate.is_some_and(|estimate| estimate.on_one_core < LAUNCH) && task.args.iter().all(|arg| !arg.part.root.is_managed());
+        let is_small = || {
+            estimate.is_some_and(|estimate| estimate.on_one_core < LAUNCH)
+                && task.args.iter().all(|arg| !arg.part.root.is_managed())
+        };
         match task.request.target {
+            _ if crate::extend::is_loan(codelet) => Ok(Placement::At(Place::LENT, "".into())),
             Some(_) if cpu => on_cpu("asked for"),
             None if cpu && codelet.device.is_none() => on_cpu("it has no code for a device"),
             None if cpu && self.scheduler.is_cpu_only.load(Ordering::Relaxed) => on_cpu("there is no device to choose"),
@@ -82,7 +89,10 @@ impl Shared {
 
     fn cpu_can_run(&self, task: &Header) -> bool {
         let Request { target, device } = task.request;
-        self.config.cpus > 0 && task.codelet().cpu.is_some() && target.is_none_or(|only| only == Target::Cpu) && device.is_none_or(|index| index == 0)
+        self.config.cpus > 0
+            && task.codelet().cpu.is_some()
+            && target.is_none_or(|only| only == Target::Cpu)
+            && device.is_none_or(|index| index == 0)
     }
 
     /// Whether a device takes tasks that the CPU could run too.
@@ -102,19 +112,31 @@ impl Shared {
                 reasons.push(if self.config.cpus == 0 { "STARPU_NCPU is 0" } else { "the CPU is device 0" }.to_owned());
                 continue;
             }
-            let Ok(devices) = self.devices.of(self, target).inspect_err(|why| reasons.push((*why).to_owned())) else { continue };
-            let asked = |device: &&Arc<Device>| task.request.device.is_none_or(|k| usize::from(k) == device.place.index());
+            let Ok(devices) = self.devices.of(self, target).inspect_err(|why| reasons.push((*why).to_owned())) else {
+                continue;
+            };
+            let asked =
+                |device: &&Arc<Device>| task.request.device.is_none_or(|k| usize::from(k) == device.place.index());
             if !devices.iter().any(|device| asked(&device)) {
                 reasons.push(format!("there are only {} {target} devices", devices.len()));
             }
-            for device in devices.iter().filter(asked).filter(|device| !cpu || self.competes(device) && !device.failed_to_build(codelet)) {
+            for device in devices
+                .iter()
+                .filter(asked)
+                .filter(|device| !cpu || self.competes(device) && !device.failed_to_build(codelet))
+            {
                 match device.accepts(task) {
                     Ok(()) => places.push(device.place),
                     Err(why) => reasons.push(format!("{device} {why}")),
                 }
             }
         }
-        let refusal = || Error::new(ErrorKind::NoWorker, format_args!("no worker can run `{}`: {}", codelet.name, reasons.join("; ")));
+        let refusal = || {
+            Error::new(
+                ErrorKind::NoWorker,
+                format_args!("no worker can run `{}`: {}", codelet.name, reasons.join("; ")),
+            )
+        };
         if places.is_empty() { Err(refusal()) } else { Ok(places) }
     }
 
@@ -124,7 +146,8 @@ impl Shared {
             return false;
         }
         let nanoseconds = (demand.estimate.on_one_core * 0.2 / self.config.cpus as f64).min(OPENING as f64) as u64;
-        self.scheduler.missed.load(Ordering::Relaxed) < OPENING && self.scheduler.missed.fetch_add(nanoseconds, Ordering::Relaxed) + nanoseconds < OPENING
+        self.scheduler.missed.load(Ordering::Relaxed) < OPENING
+            && self.scheduler.missed.fetch_add(nanoseconds, Ordering::Relaxed) + nanoseconds < OPENING
     }
 
     fn compare_places(self: &Arc<Self>, task: &Header, estimate: Option<Estimate>) -> Result<Placement> {
@@ -135,16 +158,26 @@ impl Shared {
         let places = self.eligible(task)?;
         let placement = match places[..] {
             [only] if !is_chosen => {
-                if self.devices.are_all_tried(&[Target::Cuda, Target::OpenCl]) && self.devices.opened().all(|device| !self.competes(device)) && !task.codelet().supports(Target::Fpga) {
+                if self.devices.are_all_tried(&[Target::Cuda, Target::OpenCl])
+                    && self.devices.opened().all(|device| !self.competes(device))
+                    && !task.codelet().supports(Target::Fpga)
+                {
                     self.scheduler.is_cpu_only.store(true, Ordering::Relaxed);
                 }
-                Placement::At(only, if task.request.target.is_some() { "asked for" } else { "nothing else can run it" }.into())
+                Placement::At(
+                    only,
+                    if task.request.target.is_some() { "asked for" } else { "nothing else can run it" }.into(),
+                )
             }
             _ => self.choose(task, demand(), &places),
         };
         for arg in &task.args {
             let place = if let Placement::At(place, _) = placement { Some(place) } else { None };
-            arg.part.root.coherence.expect(place, arg.access != Access::Read, arg.part.bytes() as f32 / arg.part.root.bytes().max(1) as f32);
+            arg.part.root.coherence.expect(
+                place,
+                arg.access != Access::Read,
+                arg.part.bytes() as f32 / arg.part.root.bytes().max(1) as f32,
+            );
         }
         Ok(placement)
     }
@@ -153,7 +186,10 @@ impl Shared {
     fn choose(&self, task: &Header, demand: Demand, places: &[Place]) -> Placement {
         let machine = &mut self.planning().planner.machine;
         // A link that cannot be measured counts as free, and the task then meets the cause.
-        places.iter().filter(|&&place| place != Place::CPU).for_each(|&place| drop(self.link_in(machine, self.devices.at(place))));
+        places
+            .iter()
+            .filter(|&&place| place != Place::CPU)
+            .for_each(|&place| drop(self.link_in(machine, self.devices.at(place))));
         let sites = places.iter().map(|&place| self.site(machine, place)).filter(|&site| site < Sites::BITS as usize);
         let (sites, class) = (sites.fold(0, |sites, site| sites | 1 << site), machine.timings.class(&demand));
         machine.timings.refresh(class, &machine.sites, machine.now);
@@ -172,8 +208,11 @@ impl Shared {
             Some((place, machine.time_at((class, sites), site)?, fetch.sum::<f64>()))
         });
         // Like devices share out what is queued for them.
-        let least = places.iter().filter(|&&place| place != Place::CPU).map(|&place| self.devices.at(place).queue.len()).min();
-        let queued = |place| if place == Place::CPU { 0 } else { self.devices.at(place).queue.len().saturating_sub(least.unwrap_or(0)) };
+        let least =
+            places.iter().filter(|&&place| place != Place::CPU).map(|&place| self.devices.at(place).queue.len()).min();
+        let queued = |place| {
+            if place == Place::CPU { 0 } else { self.devices.at(place).queue.len().saturating_sub(least.unwrap_or(0)) }
+        };
         let cost = |&(place, run, fetch): &(Place, f64, f64)| run * (1.0 + queued(place) as f64 / 64.0) + fetch;
         let (place, ..) = options.clone().min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("there is a site");
         let reason = if self.recorder.is_some() { explain("the quickest", options).into() } else { "".into() };

@@ -45,9 +45,15 @@ impl Planner {
         loop {
             let mut has_started = false;
             for &worker in &open {
-                let Some(job) = machine.has_room(worker).then(|| self.policy.pop(worker, machine)).flatten() else { continue };
-                if machine.jobs.get(&job).is_none_or(|facts| facts.stage != Stage::Ready) || machine.time(job, worker).is_none() {
-                    return Err(Error::invalid(format_args!("it gave worker {worker} a job that is not ready or cannot run there")));
+                let Some(job) = machine.has_room(worker).then(|| self.policy.pop(worker, machine)).flatten() else {
+                    continue;
+                };
+                if machine.jobs.get(&job).is_none_or(|facts| facts.stage != Stage::Ready)
+                    || machine.time(job, worker).is_none()
+                {
+                    return Err(Error::invalid(format_args!(
+                        "it gave worker {worker} a job that is not ready or cannot run there"
+                    )));
                 }
                 start(machine, job, worker);
                 machine.start(job, worker);
@@ -55,7 +61,11 @@ impl Planner {
             }
             if !has_started {
                 let is_stuck = machine.active > 0 && machine.workers.iter().all(|worker| worker.jobs.is_empty());
-                return if is_stuck { Err(Error::invalid("it left every worker idle while a job was ready")) } else { Ok(()) };
+                return if is_stuck {
+                    Err(Error::invalid("it left every worker idle while a job was ready"))
+                } else {
+                    Ok(())
+                };
             }
         }
     }

@@ -99,7 +99,10 @@ impl Policy for Queue {
     }
 
     fn pop(&mut self, worker: usize, machine: &Machine) -> Option<Job> {
-        let fitting = self.jobs.iter_mut().filter(|(sites, jobs)| *sites >> machine.workers[worker].site & 1 != 0 && !jobs.is_empty());
+        let fitting = self
+            .jobs
+            .iter_mut()
+            .filter(|(sites, jobs)| *sites >> machine.workers[worker].site & 1 != 0 && !jobs.is_empty());
         Some(fitting.min_by_key(|(_, jobs)| jobs.first().copied())?.1.pop_first()?.2)
     }
 }
@@ -133,7 +136,7 @@ struct EarliestEnd {
 impl EarliestEnd {
     fn parts(job: Job, worker: usize, machine: &Machine) -> impl Iterator<Item = (usize, Rect, usize)> {
         let site = machine.workers[worker].site;
-        machine.jobs[&job].data.iter().map(move |(part, _)| (Arc::as_ptr(&part.root).addr(), part.rect, site))
+        machine.jobs[&job].data.iter().map(move |part| (Arc::as_ptr(&part.root).addr(), part.rect, site))
     }
 }
 
@@ -143,15 +146,20 @@ impl Policy for EarliestEnd {
         let mut transfers = vec![None; machine.sites.len()];
         let costs = (0..machine.workers()).filter_map(|worker| {
             let (time, site) = (machine.time(job, worker)?, machine.workers[worker].site);
-            let absent = Self::parts(job, worker, machine).zip(&machine.jobs[&job].data).filter(|(key, _)| !self.expected.contains_key(key));
-            let transfer: f64 = *transfers[site].get_or_insert_with(|| absent.map(|(_, (part, _))| machine.fetch(part, site)).sum());
+            let absent = Self::parts(job, worker, machine)
+                .zip(&machine.jobs[&job].data)
+                .filter(|(key, _)| !self.expected.contains_key(key));
+            let transfer: f64 =
+                *transfers[site].get_or_insert_with(|| absent.map(|(_, part)| machine.fetch(part, site)).sum());
             let end = (machine.free_at(worker) + self.queues[worker].1).max(machine.now() + transfer) + time;
             Some((end + transfer, worker, time))
         });
         let (_, worker, time) = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("some worker can run it");
         Self::parts(job, worker, machine).for_each(|key| *self.expected.entry(key).or_default() += 1);
         self.arrivals += 1;
-        self.queues[worker].0.insert((Reverse(if self.is_sorted { machine.priority(job) } else { 0 }), self.arrivals), (job, time));
+        self.queues[worker]
+            .0
+            .insert((Reverse(if self.is_sorted { machine.priority(job) } else { 0 }), self.arrivals), (job, time));
         self.queues[worker].1 += time;
     }
 
@@ -160,7 +168,8 @@ impl Policy for EarliestEnd {
         // Within the highest priority, `dmdas` takes the job whose data is nearest.
         let top = jobs.keys().next()?.0;
         let equals = jobs.iter().take_while(|(key, _)| key.0 == top).take(if self.is_sorted { 64 } else { 1 });
-        let (&key, _) = equals.map(|(key, (job, _))| (key, machine.transfer(*job, worker))).min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let (&key, _) =
+            equals.map(|(key, (job, _))| (key, machine.transfer(*job, worker))).min_by(|a, b| a.1.total_cmp(&b.1))?;
         let (job, time) = jobs.remove(&key)?;
         *load -= time;
         for key in Self::parts(job, worker, machine) {

@@ -38,10 +38,17 @@ impl Scheduler {
     pub fn new(config: &Config, policy: Option<Box<dyn Policy>>) -> Self {
         let mut machine = Machine::default();
         (machine.timings, machine.shares_loops) = (Timings::new(config.home.as_ref(), config.calibrate), true);
-        machine.add_site(Site { place: Place::CPU, name: Config::core_name(), host_cores: None, link: None }, config.cpus);
+        machine
+            .add_site(Site { place: Place::CPU, name: Config::core_name(), host_cores: None, link: None }, config.cpus);
         let (is_chosen, (is_planning, missed, is_cpu_only)) = (policy.is_some(), Default::default());
         let planner = Planner::new(machine, policy.unwrap_or_else(|| Box::new(super::lookahead::Lookahead::default())));
-        Self { is_chosen, is_planning, missed, is_cpu_only, state: Mutex::new(State { planner, ready: HashMap::new(), releasing: 0 }) }
+        Self {
+            is_chosen,
+            is_planning,
+            missed,
+            is_cpu_only,
+            state: Mutex::new(State { planner, ready: HashMap::new(), releasing: 0 }),
+        }
     }
 
     pub fn save(&self) {
@@ -61,7 +68,10 @@ impl Shared {
         machine.sites.iter().position(|site| site.place == place).unwrap_or_else(|| {
             let info = &self.devices.at(place).info;
             let name = format!("{place} {}", info.name).replace(char::is_control, " ");
-            machine.add_site(Site { place, name, host_cores: info.is_cpu.then_some(self.config.cpus.max(1)), link: None }, 1)
+            machine.add_site(
+                Site { place, name, host_cores: info.is_cpu.then_some(self.config.cpus.max(1)), link: None },
+                1,
+            )
         })
     }
 
@@ -111,14 +121,20 @@ impl Shared {
     }
 
     fn assign(&self, mut state: MutexGuard<'_, State>) {
-        let (State { planner, ready, releasing: 0 }, mut started) = (&mut *state, SmallVec::<[Ready; 4]>::new()) else { return };
+        let (State { planner, ready, releasing: 0 }, mut started) = (&mut *state, SmallVec::<[Ready; 4]>::new()) else {
+            return;
+        };
         let outcome = planner.assign(&mut |machine, job, worker| {
             let mut task = ready.remove(&job).expect("the planner checked that it is ready");
             task.node().edges().set_place(machine.sites[machine.workers[worker].site].place.0);
             if let Some(note) = task.note() {
                 let one_at_each_site = (0..machine.workers()).filter(|&k| k == 0 || machine.workers[k].site > 0);
                 let options = one_at_each_site.filter_map(|k| {
-                    Some((machine.sites[machine.workers[k].site].place, machine.time(job, k)?, machine.transfer(job, k)))
+                    Some((
+                        machine.sites[machine.workers[k].site].place,
+                        machine.time(job, k)?,
+                        machine.transfer(job, k),
+                    ))
                 });
                 note.reason = super::place::explain("the policy chose", options).into();
             }
@@ -129,7 +145,11 @@ impl Shared {
             self.failures.lock().notice(u64::MAX, &error);
         }
         for task in started {
-            if task.place() == Place::CPU { self.queues.push(task) } else { self.devices.at(task.place()).queue.push(task) }
+            if task.place() == Place::CPU {
+                self.queues.push(task)
+            } else {
+                self.devices.at(task.place()).queue.push(task)
+            }
         }
     }
 

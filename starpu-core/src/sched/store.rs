@@ -45,8 +45,15 @@ impl Timing {
     }
 
     fn parse(line: &str) -> Option<Self> {
-        let [fingerprint, worker, shape, operations, bytes, guess, count, date, samples] = line.split('\t').collect::<Vec<_>>()[..] else { return None };
-        let (hex, size) = (|text| u64::from_str_radix(text, 16).ok(), |text: &str| text.parse().ok().filter(|size: &f64| (0.0..f64::MAX).contains(size)));
+        let [fingerprint, worker, shape, operations, bytes, guess, count, date, samples] =
+            line.split('\t').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let (hex, size) = (
+            |text| u64::from_str_radix(text, 16).ok(),
+            |text: &str| text.parse().ok().filter(|size: &f64| (0.0..f64::MAX).contains(size)),
+        );
         let time = |text| size(text).filter(|&time| time > 0.0);
         Some(Self {
             fingerprint: hex(fingerprint)?,
@@ -64,7 +71,9 @@ impl Timing {
     fn line(&self) -> String {
         let Self { fingerprint, worker, shape, operations, bytes, guess, count, date, samples } = self;
         let samples = samples.iter().map(|time| format!("{time:.4e}")).collect::<Vec<_>>().join(" ");
-        format!("{fingerprint:016x}\t{worker}\t{shape:016x}\t{operations:.0}\t{bytes:.0}\t{guess:.4e}\t{count}\t{date}\t{samples}\n")
+        format!(
+            "{fingerprint:016x}\t{worker}\t{shape:016x}\t{operations:.0}\t{bytes:.0}\t{guess:.4e}\t{count}\t{date}\t{samples}\n"
+        )
     }
 }
 
@@ -77,7 +86,8 @@ pub(super) fn folder(home: &Path) -> PathBuf {
 }
 
 fn file(folder: &Path, model: &str) -> PathBuf {
-    let plain = model.chars().take(60).map(|letter| if letter.is_alphanumeric() || letter == '-' { letter } else { '_' });
+    let plain =
+        model.chars().take(60).map(|letter| if letter.is_alphanumeric() || letter == '-' { letter } else { '_' });
     folder.join(plain.collect::<String>() + ".tsv")
 }
 
@@ -89,12 +99,19 @@ fn failure(path: &Path, why: impl std::fmt::Display) -> Error {
 pub(super) fn load(folder: &Path, model: &str) -> Result<Vec<Timing>> {
     let path = file(folder, model);
     let text = match fs::read_to_string(&path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return Ok(Vec::new()),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(Vec::new());
+        }
         read => read.map_err(|error| failure(&path, error))?,
     };
     let lines: Vec<_> = text.trim_start_matches('\u{feff}').trim_end().lines().collect();
-    let [HEADER, rows @ .., FOOTER] = &lines[..] else { return Err(failure(&path, "it is cut short, or is not in this format")) };
-    (2..).zip(rows).map(|(number, row)| Timing::parse(row).ok_or_else(|| failure(&path, format_args!("line {number} is damaged")))).collect()
+    let [HEADER, rows @ .., FOOTER] = &lines[..] else {
+        return Err(failure(&path, "it is cut short, or is not in this format"));
+    };
+    (2..)
+        .zip(rows)
+        .map(|(number, row)| Timing::parse(row).ok_or_else(|| failure(&path, format_args!("line {number} is damaged"))))
+        .collect()
 }
 
 /// Adds timings to a model's file, in the place of those of the same kind. What other processes wrote stays.
@@ -106,7 +123,8 @@ pub(super) fn save(folder: &Path, model: &str, mut timings: Vec<Timing>) -> Resu
     timings.retain(|timing| seen.insert((timing.fingerprint, timing.worker.clone(), timing.shape)));
     let lines: String = timings.iter().take(MOST_LINES).map(Timing::line).collect();
     let path = file(folder, model);
-    starpu_nvrtc::store::replace(&path, format!("{HEADER}\n{lines}{FOOTER}\n").as_bytes()).map_err(|error| failure(&path, error))
+    starpu_nvrtc::store::replace(&path, format!("{HEADER}\n{lines}{FOOTER}\n").as_bytes())
+        .map_err(|error| failure(&path, error))
 }
 
 impl Builder {
@@ -117,7 +135,8 @@ impl Builder {
     pub fn stored_timings(self) -> Result<Vec<(String, Result<Vec<Timing>>)>> {
         let Some(folder) = self.resolve()?.home.as_deref().map(folder) else { return Ok(Vec::new()) };
         let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let mut names: Vec<_> = files.filter_map(|file| Some(file.to_str()?.strip_suffix(".tsv")?.to_owned())).collect();
+        let mut names: Vec<_> =
+            files.filter_map(|file| Some(file.to_str()?.strip_suffix(".tsv")?.to_owned())).collect();
         names.sort();
         Ok(names.into_iter().map(|name| (name.clone(), load(&folder, &name))).collect())
     }

@@ -31,10 +31,16 @@ impl Demand {
         let bytes = task.args.iter().map(|arg| arg.part.bytes() as f64).sum::<f64>();
         let by_size = Estimate { operations: bytes, on_one_core: bytes, ..Estimate::default() };
         let estimate = estimate.filter(|estimate| (0.0..f64::MAX).contains(&estimate.operations)).unwrap_or(by_size);
-        let sides = task.args.iter().flat_map(|arg| [arg.part.rect.rows, arg.part.rect.cols]).map(|side| u64::from(side.leading_zeros()));
+        let sides = task
+            .args
+            .iter()
+            .flat_map(|arg| [arg.part.rect.rows, arg.part.rect.cols])
+            .map(|side| u64::from(side.leading_zeros()));
         // The exponent, and three bits more.
         let sizes = [estimate.operations, bytes].map(|size| size.to_bits() >> 49);
-        let shape = sides.chain(sizes).fold(0, |hash: u64, part| (hash.rotate_left(17) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let shape = sides
+            .chain(sizes)
+            .fold(0, |hash: u64, part| (hash.rotate_left(17) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         Self { model, estimate, bytes, shape }
     }
 }
@@ -122,7 +128,10 @@ impl Timings {
             *matched = lines.len();
             cells.resize(sites.len(), Cell::default());
             for (cell, site) in cells.iter_mut().zip(sites) {
-                let fitting = || (0..lines.len()).filter(|&k| lines[k].fingerprint == demand.model.fingerprint && lines[k].worker == site.name);
+                let fitting = || {
+                    (0..lines.len())
+                        .filter(|&k| lines[k].fingerprint == demand.model.fingerprint && lines[k].worker == site.name)
+                };
                 let distance = |&k: &usize| (lines[k].guess / site.guess(demand)).ln().abs();
                 cell.own = fitting().find(|&k| lines[k].shape == demand.shape);
                 cell.nearest = fitting().min_by(|a, b| distance(a).total_cmp(&distance(b)));
@@ -133,8 +142,12 @@ impl Timings {
             (_, nearest) => nearest.map(|k| lines[k].seconds() * site.guess(demand) / lines[k].guess),
         };
         for (at, site) in sites.iter().enumerate() {
-            let twins = || (cells.iter().zip(sites)).filter(|(_, other)| other.place != site.place && other.place.target() == site.place.target());
-            let hope = || twins().filter_map(|(cell, twin)| known(cell, twin)).reduce(f64::min).unwrap_or(site.guess(demand));
+            let twins = || {
+                (cells.iter().zip(sites))
+                    .filter(|(_, other)| other.place != site.place && other.place.target() == site.place.target())
+            };
+            let hope =
+                || twins().filter_map(|(cell, twin)| known(cell, twin)).reduce(f64::min).unwrap_or(site.guess(demand));
             let patience = f64::from(1 << cells[at].own.map_or(1, |own| lines[own].count.min(10)));
             cells[at].seconds = match known(&cells[at], site) {
                 Some(seconds) if now - cells[at].tried > patience * seconds => seconds.min(hope()),
@@ -152,12 +165,20 @@ impl Timings {
     }
 
     pub(super) fn record(&mut self, id: ClassId, sites: &[Site], site: usize, seconds: f64, now: f64) {
-        self.classes[id].matched = if self.classes[id].cells.get(site).is_some_and(|cell| cell.own.is_some()) { self.classes[id].matched } else { usize::MAX };
+        self.classes[id].matched = if self.classes[id].cells.get(site).is_some_and(|cell| cell.own.is_some()) {
+            self.classes[id].matched
+        } else {
+            usize::MAX
+        };
         self.refresh(id, sites, now);
         let (Class { demand, cells, .. }, seconds) = (&mut self.classes[id], seconds.max(1e-9));
-        let (History { lines, changed }, is_cold) = (self.histories.get_mut(demand.model.name).expect("refreshed above"), self.warm.insert((demand.model, site)));
+        let (History { lines, changed }, is_cold) = (
+            self.histories.get_mut(demand.model.name).expect("refreshed above"),
+            self.warm.insert((demand.model, site)),
+        );
         let own = cells[site].own.unwrap_or_else(|| {
-            let (Demand { model, estimate, bytes, shape }, (worker, guess)) = (*demand, (sites[site].name.clone(), sites[site].guess(demand)));
+            let (Demand { model, estimate, bytes, shape }, (worker, guess)) =
+                (*demand, (sites[site].name.clone(), sites[site].guess(demand)));
             let (fingerprint, operations, samples) = (model.fingerprint, estimate.operations, vec![f64::INFINITY]);
             lines.push(Timing { fingerprint, worker, shape, operations, bytes, guess, count: 0, date: 0, samples });
             lines.len() - 1
@@ -180,13 +201,25 @@ impl Timings {
         let History { lines, changed } = self.history("links");
         let mut time = |bytes: usize| -> Result<f64> {
             let is_it = |line: &Timing| line.worker == worker && line.shape == bytes as u64;
-            if let Some(stored) = lines.iter().find(|line| is_it(line) && line.date.abs_diff(store::today()) < LINK_LIFE) {
+            if let Some(stored) =
+                lines.iter().find(|line| is_it(line) && line.date.abs_diff(store::today()) < LINK_LIFE)
+            {
                 return Ok(stored.seconds());
             }
             let samples = (0..3).map(|_| Ok(probe(bytes)?.max(1e-9))).collect::<Result<Vec<_>>>()?;
             let (worker, shape, bytes, date) = (worker.to_owned(), bytes as u64, bytes as f64, store::today());
             changed.insert(lines.len());
-            lines.push(Timing { fingerprint: 0, worker, shape, operations: 0.0, bytes, guess: samples[0], count: 3, date, samples });
+            lines.push(Timing {
+                fingerprint: 0,
+                worker,
+                shape,
+                operations: 0.0,
+                bytes,
+                guess: samples[0],
+                count: 3,
+                date,
+                samples,
+            });
             Ok(lines[lines.len() - 1].seconds())
         };
         let (latency, long) = (time(PROBES[0])?, time(PROBES[1])?);
@@ -198,8 +231,12 @@ impl Timings {
         let Some(folder) = self.folder.clone().filter(|_| self.calibrate > 0) else { return };
         for (name, History { lines, changed }) in std::mem::take(&mut self.histories) {
             // Closures have no name of their own.
-            let learned: Vec<_> = changed.into_iter().map(|k| Timing { date: store::today(), ..lines[k].clone() }).collect();
-            if !learned.is_empty() && name != Model::NONE.name && let Err(error) = store::save(&folder, name, learned) {
+            let learned: Vec<_> =
+                changed.into_iter().map(|k| Timing { date: store::today(), ..lines[k].clone() }).collect();
+            if !learned.is_empty()
+                && name != Model::NONE.name
+                && let Err(error) = store::save(&folder, name, learned)
+            {
                 self.warn(&error);
             }
         }

@@ -16,7 +16,8 @@ use crate::task::node::{Arg, Header, Work};
 use crate::task::{Access, Codelet, Estimate, Mode, Model, Param};
 use crate::{Error, Result, Stats};
 
-static CODELET: Codelet = Codelet::plain("simulated", &[Param { name: "", mode: Mode::Read, on_host: false }; 32], |_, _| Ok(()));
+static CODELET: Codelet =
+    Codelet::plain("simulated", &[Param { name: "", mode: Mode::Read, on_host: false }; 32], |_, _| Ok(()));
 
 struct Task {
     header: Header,
@@ -50,14 +51,28 @@ struct Engine<'e> {
 fn check(platform: &Platform, graph: &Graph) -> Result<()> {
     let is_positive = |value: f64| value > 0.0 && value.is_finite();
     let fits = |Step { kernel, data, .. }: &Step| {
-        is_positive(kernel.on_cpu) && is_positive(kernel.on_device) && data.len() <= 32 && data.iter().all(|data| data.0.0 < graph.sizes.len())
+        is_positive(kernel.on_cpu)
+            && is_positive(kernel.on_device)
+            && data.len() <= 32
+            && data.iter().all(|data| data.0.0 < graph.sizes.len())
     };
-    if platform.cpus + platform.devices.len() == 0 || platform.devices.len() > Place::MAX_DEVICES || platform.cpus > 4096 {
+    if platform.cpus + platform.devices.len() == 0
+        || platform.devices.len() > Place::MAX_DEVICES
+        || platform.cpus > 4096
+    {
         Err(Error::invalid("a platform needs a worker, and has at most 4096 CPU workers and 63 devices"))
-    } else if !(0.0..1.0).contains(&platform.noise) || !platform.devices.iter().all(|device| [device.speed, device.link.bandwidth, device.slow_start.1].map(is_positive) == [true; 3] && device.link.latency >= 0.0) {
+    } else if !(0.0..1.0).contains(&platform.noise)
+        || !platform.devices.iter().all(|device| {
+            [device.speed, device.link.bandwidth, device.slow_start.1].map(is_positive) == [true; 3]
+                && device.link.latency >= 0.0
+        })
+    {
         Err(Error::invalid("speeds and bandwidths must be positive, latencies not negative, and the noise under 1"))
     } else if let Some(step) = graph.tasks.iter().find(|step| !fits(step)) {
-        Err(Error::invalid(format_args!("`{}` needs positive times, and at most 32 pieces of this graph's data", step.kernel.name)))
+        Err(Error::invalid(format_args!(
+            "`{}` needs positive times, and at most 32 pieces of this graph's data",
+            step.kernel.name
+        )))
     } else {
         Ok(())
     }
@@ -66,7 +81,9 @@ fn check(platform: &Platform, graph: &Graph) -> Result<()> {
 /// The tasks, and their dependencies in order.
 fn build(graph: &Graph) -> (Vec<Task>, Vec<(u64, u64)>) {
     // SAFETY: simulated devices never touch the bytes, and no handle leads to them. The address is only a name.
-    let root = |(k, &bytes)| unsafe { Root::borrowed(std::ptr::without_provenance_mut::<u8>(k + 1), Rect::whole(bytes, 1), bytes) };
+    let root = |(k, &bytes)| unsafe {
+        Root::borrowed(std::ptr::without_provenance_mut::<u8>(k + 1), Rect::whole(bytes, 1), bytes)
+    };
     let parts: Vec<_> = graph.sizes.iter().enumerate().map(|data| Part::whole(&root(data))).collect();
     // For each piece of data: its last writer, and the readers since.
     let (mut uses, mut tasks, mut edges) = (vec![(None, Vec::new()); parts.len()], Vec::<Task>::new(), Vec::new());
@@ -85,9 +102,12 @@ fn build(graph: &Graph) -> (Vec<Task>, Vec<(u64, u64)>) {
         earlier.retain(|&other| other != at);
         earlier.iter().for_each(|&other| tasks[other].successors.push(at));
         edges.extend(earlier.iter().map(|&other| (other as u64, at as u64)));
-        let args = data.iter().map(|&(data, writes)| Arg::new(&parts[data.0], if writes { Access::ReadWrite } else { Access::Read }));
+        let args = data
+            .iter()
+            .map(|&(data, writes)| Arg::new(&parts[data.0], if writes { Access::ReadWrite } else { Access::Read }));
         let header = Header { priority: *priority, ..Header::new(Work::Task(&CODELET), args.collect()) };
-        let demand = Demand::new(Model { name: kernel.name, fingerprint: 0 }, Some(Estimate::of(kernel.operations)), &header);
+        let demand =
+            Demand::new(Model { name: kernel.name, fingerprint: 0 }, Some(Estimate::of(kernel.operations)), &header);
         tasks.push(Task { header, demand, waits_for: earlier.len(), successors: Vec::new() });
     }
     (tasks, edges)
@@ -96,23 +116,33 @@ fn build(graph: &Graph) -> (Vec<Task>, Vec<(u64, u64)>) {
 pub(super) fn run(platform: &Platform, graph: &Graph, policy: Box<dyn Policy>) -> Result<Outcome> {
     check(platform, graph)?;
     let (clocks, (tasks, edges), mut machine) = (Arc::default(), build(graph), Machine::default());
-    let devices: Vec<_> = (0..).zip(&platform.devices).map(|(k, device)| simulated::device(k, device.memory, device.link, &clocks)).collect();
+    let devices: Vec<_> = (0..)
+        .zip(&platform.devices)
+        .map(|(k, device)| simulated::device(k, device.memory, device.link, &clocks))
+        .collect();
     machine.add_site(Site { place: Place::CPU, name: "cpu".into(), host_cores: None, link: None }, platform.cpus);
     for (device, described) in devices.iter().zip(&platform.devices) {
-        machine.add_site(Site { place: device.place, name: device.to_string(), host_cores: None, link: Some(described.link) }, 1);
+        machine.add_site(
+            Site { place: device.place, name: device.to_string(), host_cores: None, link: Some(described.link) },
+            1,
+        );
     }
     let (workers, counts) = ((0..machine.workers()).map(|_| Worker::default()).collect(), vec![0; machine.sites.len()]);
     let mut engine = Engine { platform, graph, tasks, workers, devices, clocks, running: BTreeMap::new(), counts };
-    let (sites, mut known) = (u64::MAX >> (64 - machine.sites.len()) & !u64::from(platform.cpus == 0), std::collections::HashSet::new());
+    let (sites, mut known) =
+        (u64::MAX >> (64 - machine.sites.len()) & !u64::from(platform.cpus == 0), std::collections::HashSet::new());
     for (at, Task { header, demand, .. }) in engine.tasks.iter().enumerate() {
         machine.add_job(Job(at as u64), demand, sites, header);
         if platform.is_calibrated && known.insert((demand.model, demand.shape)) {
-            (0..10 * machine.sites.len()).for_each(|sample| machine.record(demand, sample / 10, engine.typical_time(at, sample / 10)));
+            (0..10 * machine.sites.len())
+                .for_each(|sample| machine.record(demand, sample / 10, engine.typical_time(at, sample / 10)));
         }
     }
     machine.add_edges(&edges);
     let mut planner = Planner::new(machine, policy);
-    (0..engine.tasks.len()).filter(|&at| engine.tasks[at].waits_for == 0).for_each(|at| planner.make_ready(Job(at as u64)));
+    (0..engine.tasks.len())
+        .filter(|&at| engine.tasks[at].waits_for == 0)
+        .for_each(|at| planner.make_ready(Job(at as u64)));
     loop {
         let mut started = Ok(());
         planner.assign(&mut |machine, job, worker| {
@@ -157,14 +187,24 @@ impl Engine<'_> {
         while let Some(&at) = self.workers[worker].waiting.front() {
             let (task, Worker { thread, in_flight, .. }) = (&self.tasks[at].header, &self.workers[worker]);
             let Some((held, thread, arrival)) = simulated::stage(device, task, &self.clocks, now.max(*thread))? else {
-                return if *in_flight > 0 { Ok(()) } else { Err(simulated::too_small(device.expect("the host has room"), task)) };
+                return if *in_flight > 0 {
+                    Ok(())
+                } else {
+                    Err(simulated::too_small(device.expect("the host has room"), task))
+                };
             };
             // A task's luck is its own, so every policy meets the same.
             let luck = BuildHasherDefault::<DefaultHasher>::new().hash_one(at) as f64 / u64::MAX as f64;
-            let slowness = site.checked_sub(1).map(|k| self.platform.devices[k].slow_start).filter(|slow| self.counts[site] < slow.0);
-            let seconds = self.typical_time(at, site) * (1.0 + self.platform.noise * (2.0 * luck - 1.0)) * slowness.map_or(1.0, |slow| slow.1);
+            let slowness = site
+                .checked_sub(1)
+                .map(|k| self.platform.devices[k].slow_start)
+                .filter(|slow| self.counts[site] < slow.0);
+            let seconds = self.typical_time(at, site)
+                * (1.0 + self.platform.noise * (2.0 * luck - 1.0))
+                * slowness.map_or(1.0, |slow| slow.1);
             let state = &mut self.workers[worker];
-            (state.thread, state.processor, state.in_flight) = (thread, state.processor.max(arrival) + seconds, state.in_flight + 1);
+            (state.thread, state.processor, state.in_flight) =
+                (thread, state.processor.max(arrival) + seconds, state.in_flight + 1);
             state.waiting.pop_front();
             self.running.insert((state.processor.to_bits(), at), (worker, seconds, held));
             self.counts[site] += 1;

@@ -112,7 +112,11 @@ impl Graph {
     /// Adds a task, which reads some data and updates other data.
     pub fn submit(&mut self, kernel: Kernel, reads: &[Data], updates: &[Data], priority: i32) {
         let reads = reads.iter().filter(|data| !updates.contains(data)).map(|&data| (data, false));
-        self.tasks.push(Step { kernel, data: reads.chain(updates.iter().map(|&data| (data, true))).collect(), priority });
+        self.tasks.push(Step {
+            kernel,
+            data: reads.chain(updates.iter().map(|&data| (data, true))).collect(),
+            priority,
+        });
     }
 }
 

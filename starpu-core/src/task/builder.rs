@@ -116,7 +116,7 @@ impl<'a> Task<'a> {
     }
 
     #[inline]
-    pub(super) fn modes(&self) -> impl Iterator<Item = (&'a Arc<Part>, Mode)> {
+    pub(crate) fn modes(&self) -> impl Iterator<Item = (&'a Arc<Part>, Mode)> {
         self.args.iter().zip(self.codelet.params).map(|(arg, param)| (arg.part, param.mode))
     }
 }

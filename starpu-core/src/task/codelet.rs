@@ -185,7 +185,16 @@ impl Codelet {
         params: &'static [Param],
         cpu: unsafe fn(*mut u8, &[View]) -> Result<()>,
     ) -> Self {
-        Self { name, model: Model::NONE, params, cpu: Some(cpu), compiled: false, estimate: None, device: None, program: None }
+        Self {
+            name,
+            model: Model::NONE,
+            params,
+            cpu: Some(cpu),
+            compiled: false,
+            estimate: None,
+            device: None,
+            program: None,
+        }
     }
 
     /// The function's name.

@@ -6,11 +6,11 @@ use super::commute::commuting;
 use super::node::{Action, Extras, NodeRef, Ready, ReadyList, Work};
 use super::{Access, failure, throttle, wait};
 use crate::data::coherence::Intent;
-use crate::runtime::Shared;
 use crate::device::cpu;
+use crate::runtime::Shared;
 use crate::sched::{Demand, Place};
-use crate::trace::{Note, Record};
 use crate::sync::Ordering;
+use crate::trace::{Note, Record};
 use crate::{Error, Result, Runtime, Target, TaskId};
 
 impl Shared {
@@ -40,23 +40,40 @@ impl Shared {
 
     #[inline]
     pub fn route(self: &Arc<Self>, mut task: Ready, ready: &mut ReadyList, cpu: &mut impl FnMut(Ready)) {
-        if self.recorder.is_some() && let Some(note) = task.note() { note.ready = self.now(); }
-if task.is_cancelled() {
-// It needs no worker, and may have outlasted them all.
+        if self.recorder.is_some()
+            && let Some(note) = task.note()
+        {
+            note.ready = self.now();
+        }
+        if task.is_cancelled() {
+            // It needs no worker, and may have outlasted them all.
             let result = self.check_inputs(&mut task);
-            self.complete(task, result, ready);
-            self.finished_elsewhere.fetch_add(1, Ordering::Release);
+            self.end_elsewhere(task, result, ready);
         } else if task.place() == Place::CPU {
-            cpu(task); } else if task.place() == Place::UNDECIDED { self.plan(task); } else {
+            cpu(task);
+        } else if task.place() == Place::LENT {
+            self.lend(task, ready);
+        } else if task.place() == Place::UNDECIDED {
+            self.plan(task);
+        } else {
             self.devices.at(task.place()).queue.push(task);
         }
+    }
+
+    /// Ends a task that no worker counts.
+    pub fn end_elsewhere(self: &Arc<Self>, task: Ready, result: Result<()>, ready: &mut ReadyList) {
+        self.complete(task, result, ready);
+        self.finished_elsewhere.fetch_add(1, Ordering::Release);
+        self.progress.notify();
     }
 
     fn run_step(self: &Arc<Self>, mut node: Ready, ready: &mut ReadyList) {
         match node.header().work {
             Work::Lease => return self.let_go(node.node(), ready),
             Work::Glue(_) => {
-                if let Err(cause) = self.check_inputs(&mut node).and_then(|()| bring_home(&mut node)).and_then(|()| call(&mut node)) {
+                if let Err(cause) =
+                    self.check_inputs(&mut node).and_then(|()| bring_home(&mut node)).and_then(|()| call(&mut node))
+                {
                     self.fail(node.serial(), &node.header().args, &cause);
                 }
             }
@@ -88,7 +105,8 @@ if task.is_cancelled() {
             return (false, Err(cause));
         }
         let is_watched = task.header().is_timed || self.recorder.is_some();
-let result = bring_home(task).and_then(|()| if is_watched { self.call_and_time(task, worker) } else { call(task) });
+        let result =
+            bring_home(task).and_then(|()| if is_watched { self.call_and_time(task, worker) } else { call(task) });
         let (header, state) = task.split();
         (
             true,
@@ -99,7 +117,9 @@ let result = bring_home(task).and_then(|()| if is_watched { self.call_and_time(t
     fn call_and_time(&self, task: &mut Ready, worker: usize) -> Result<()> {
         let (header, state) = task.split();
         // SAFETY: the values are the task's own.
-        let demand = header.is_timed.then(|| Demand::new(header.codelet().model, unsafe { header.estimate(state.values.address()) }, header));
+        let demand = header
+            .is_timed
+            .then(|| Demand::new(header.codelet().model, unsafe { header.estimate(state.values.address()) }, header));
         let (started, helped) = (self.now(), cpu::helped());
         let (result, ended) = (call(task), self.now());
         if let Some(demand) = demand.filter(|_| result.is_ok()) {
@@ -124,18 +144,33 @@ let result = bring_home(task).and_then(|()| if is_watched { self.call_and_time(t
             self.exclusion.lock().leave(&task, &mut admitted);
             admitted.into_iter().for_each(|next| self.route(next, ready, &mut |next| self.queues.push(next)));
         }
-        if task.header().is_planned { self.finish_planned(task, ready) } else { task.finish(ready) } }
+        if task.header().is_planned { self.finish_planned(task, ready) } else { task.finish(ready) }
+    }
 
-/// Records the task, drops the arguments that it did not take, and calls its callbacks.
+    /// Records the task, drops the arguments that it did not take, and calls its callbacks.
     fn run_user_epilogue(self: &Arc<Self>, task: &mut Ready, result: &Result<()>) {
         let _inside = wait::InsideTask::enter();
         let (serial, state) = (task.serial(), std::mem::take(task.split().1));
-let Extras { label, callbacks, note, .. } = state.extras.map(|extras| *extras).unwrap_or_default();
-if let (Some(recorder), Some(Note { submitted, ready, ran: Some((worker, started, ended)), reason })) = (&self.recorder, note) {
-    let id = TaskId { runtime: self.id, node: NodeRef { node: Some(task.node()), serial } };
-    let (name, target, failed) = (task.header().codelet().name, task.place().target(), result.is_err());
-    recorder.add_task(Record { id, name, label, target, worker, reason, submitted, ready, started, ended, failed });
-}
+        let Extras { label, callbacks, note, .. } = state.extras.map(|extras| *extras).unwrap_or_default();
+        if let (Some(recorder), Some(Note { submitted, ready, ran: Some((worker, started, ended)), reason })) =
+            (&self.recorder, note)
+        {
+            let id = TaskId { runtime: self.id, node: NodeRef { node: Some(task.node()), serial } };
+            let (name, target, failed) = (task.header().codelet().name, task.place().target(), result.is_err());
+            recorder.add_task(Record {
+                id,
+                name,
+                label,
+                target,
+                worker,
+                reason,
+                submitted,
+                ready,
+                started,
+                ended,
+                failed,
+            });
+        }
         let report = |outcome: Result<()>| {
             if let Err(error) = outcome {
                 let name = task.header().codelet().name;

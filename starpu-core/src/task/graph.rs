@@ -116,29 +116,41 @@ impl Graph {
 
     /// Adds a node after all that it conflicts with, and after `earlier`. If that is nothing, it joins `ready`.
     #[inline]
-    pub fn insert(&mut self, body: (Header, State), place: (Place, bool), earlier: &[NodeRef], ready: &mut ReadyList) -> NodeRef {
-    // Only `submit` passes edges on, so without one they must not pile up.
-    self.edges.iter_mut().filter(|edges| edges.len() > 1 << 16).for_each(Vec::clear);
-    let open = self.add(body, place, earlier, ready);
-    let reference = open.reference();
-    ready.extend(open.seal());
-    reference
-}
-
-/// The same, but the caller seals the node.
-#[inline]
-pub(super) fn add(&mut self, (header, state): (Header, State), (place, follows): (Place, bool), earlier: &[NodeRef], ready: &mut ReadyList) -> Open {
-    let mut open = self.open(header, state, place, follows);
-    let node = open.node;
-    // SAFETY: an open node is unfinished.
-    for arg in &unsafe { node.header() }.args {
-        self.record(&mut open, &arg.part, arg.access, ready);
+    pub fn insert(
+        &mut self,
+        body: (Header, State),
+        place: (Place, bool),
+        earlier: &[NodeRef],
+        ready: &mut ReadyList,
+    ) -> NodeRef {
+        // Only `submit` passes edges on, so without one they must not pile up.
+        self.edges.iter_mut().filter(|edges| edges.len() > 1 << 16).for_each(Vec::clear);
+        let open = self.add(body, place, earlier, ready);
+        let reference = open.reference();
+        ready.extend(open.seal());
+        reference
     }
-    earlier.iter().for_each(|&earlier| self.link(earlier, &mut open));
-    open
-}
 
-/// Tasks finish roughly in order, so the oldest node is nearly always free. Unfinished ones go to the back. The
+    /// The same, but the caller seals the node.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        (header, state): (Header, State),
+        (place, follows): (Place, bool),
+        earlier: &[NodeRef],
+        ready: &mut ReadyList,
+    ) -> Open {
+        let mut open = self.open(header, state, place, follows);
+        let node = open.node;
+        // SAFETY: an open node is unfinished.
+        for arg in &unsafe { node.header() }.args {
+            self.record(&mut open, &arg.part, arg.access, ready);
+        }
+        earlier.iter().for_each(|&earlier| self.link(earlier, &mut open));
+        open
+    }
+
+    /// Tasks finish roughly in order, so the oldest node is nearly always free. Unfinished ones go to the back. The
     /// pool grows only when misses outnumber hits by half its size, which keeps it near the number of pending tasks.
     #[inline]
     fn spare_node(&mut self) -> NodePtr {

@@ -115,7 +115,9 @@ impl Header {
     /// `values` are the task's own.
     pub unsafe fn estimate(&self, values: *mut u8) -> Option<Estimate> {
         // SAFETY: the caller's contract, and an estimate reads no data.
-        self.codelet().estimate.map(|predict| Error::catch(|| Ok(unsafe { predict(values, &self.views()) })).unwrap_or_default())
+        self.codelet()
+            .estimate
+            .map(|predict| Error::catch(|| Ok(unsafe { predict(values, &self.views()) })).unwrap_or_default())
     }
 
     /// The arguments in host memory.
@@ -233,8 +235,8 @@ impl Ready {
     /// What is being recorded of it, if anything is.
     #[inline]
     pub fn note(&mut self) -> Option<&mut Note> {
-self.split().1.extras.as_mut()?.note.as_mut()
-}
+        self.split().1.extras.as_mut()?.note.as_mut()
+    }
 
     #[inline]
     pub fn serial(&self) -> u64 {

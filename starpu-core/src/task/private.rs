@@ -13,8 +13,8 @@ use crate::{Kind, KindMut, Matrix, Plain, Result};
 /// How to start and to merge the private copies of one reduction.
 pub struct Reducer {
     /// Fills a copy with the identity, unless that is the zeros that it starts as.
-    pub(super) start: Option<Codelet>,
-    pub(super) merge: Codelet,
+    pub(crate) start: Option<Codelet>,
+    pub(crate) merge: Codelet,
 }
 
 /// An operation that `reduce(..)` can apply to `T`.

@@ -32,7 +32,7 @@ impl Shared {
             // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
             let predicted = unsafe { predict(task.values.address(), &views) };
             let is_watched = self.scheduler.is_chosen || self.recorder.is_some();
-let on_cpu = !is_watched && self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
+            let on_cpu = !is_watched && self.config.cpus > 0 && matches!(task.request.target, None | Some(Target::Cpu));
             if task.codelet.compiled && predicted.bounded && on_cpu && !private && task.extras.is_none() {
                 let id = match predicted.on_one_core {
                     ..=TINY => self.run_inline(&mut task, &views),
@@ -117,37 +117,42 @@ let on_cpu = !is_watched && self.config.cpus > 0 && matches!(task.request.target
             return Err(refuse(&task, format_args!("the runtime has been dropped")));
         }
         let args = task.modes().map(|(part, mode)| Arg::new(part, mode.access())).collect();
-        let mut header = Header { priority: task.priority, request: task.request, ..Header::new(Work::Task(task.codelet), args) };
+        let mut header =
+            Header { priority: task.priority, request: task.request, ..Header::new(Work::Task(task.codelet), args) };
         let (place, reason, job) = match self.place(&header, estimate)? {
-    Placement::At(place, reason) => (place, reason, None),
-    Placement::Planned(job) => (Place::UNDECIDED, "".into(), Some(job)),
-};
-(header.is_planned, header.is_timed) = (job.is_some(), job.is_some() || self.is_worth_timing(task.codelet, estimate));
-self.throttle();
-if self.recorder.is_some() {
-    task.extras.get_or_insert_default().note = Some(Note { submitted: self.now(), reason, ..Note::default() });
-}
+            Placement::At(place, reason) => (place, reason, None),
+            Placement::Planned(job) => (Place::UNDECIDED, "".into(), Some(job)),
+        };
+        (header.is_planned, header.is_timed) =
+            (job.is_some(), job.is_some() || self.is_worth_timing(task.codelet, estimate));
+        self.throttle();
+        if self.recorder.is_some() {
+            task.extras.get_or_insert_default().note = Some(Note { submitted: self.now(), reason, ..Note::default() });
+        }
 
         let after: SmallVec<[NodeRef; 2]> = task.extras.iter().flat_map(|e| &e.after).map(|id| id.node).collect();
-        let follows = place != Place::CPU && job.is_none() && after.is_empty() && crate::device::may_follow(task.codelet);
+        let follows =
+            place != Place::CPU && job.is_none() && after.is_empty() && crate::device::may_follow(task.codelet);
         let mut ready = ReadyList::new();
         let mut graph = self.graph.lock();
         let is_planning = job.is_some() || self.scheduler.is_planning.load(Ordering::Relaxed);
-if is_planning || self.recorder.is_some() {
-    graph.edges.get_or_insert_default();
-}
-let copies = if special { graph.make_private(&mut header, &mut ready) } else { Vec::new() };
+        if is_planning || self.recorder.is_some() {
+            graph.edges.get_or_insert_default();
+        }
+        let copies = if special { graph.make_private(&mut header, &mut ready) } else { Vec::new() };
         self.submitted.store(self.submitted.load(Ordering::Relaxed) + 1, Ordering::Release);
         job.inspect(|job| self.add_job(graph.coming_serial(), job, &header));
-let state = State { values: task.values, extras: task.extras };
+        let state = State { values: task.values, extras: task.extras };
         let open = graph.add((header, state), (place, follows), &after, &mut ready);
-if let Some(edges) = graph.edges.as_mut().filter(|edges| !edges.is_empty()) {
-    self.recorder.iter().for_each(|recorder| recorder.add_edges(edges));
-    is_planning.then(|| self.add_edges(edges));
-    edges.clear();
-}
-let node = open.reference();
-if let Some(node) = open.seal() { ready.push(node); }
+        if let Some(edges) = graph.edges.as_mut().filter(|edges| !edges.is_empty()) {
+            self.recorder.iter().for_each(|recorder| recorder.add_edges(edges));
+            is_planning.then(|| self.add_edges(edges));
+            edges.clear();
+        }
+        let node = open.reference();
+        if let Some(node) = open.seal() {
+            ready.push(node);
+        }
         for (copy, handle, mode) in &copies {
             if let Mode::Reduce(reducer) = mode {
                 let args = [Arg::new(copy, Access::Read), Arg::new(handle, Access::ReadWrite)];
@@ -164,7 +169,9 @@ if let Some(node) = open.seal() { ready.push(node); }
     #[inline]
     fn is_worth_timing(&self, codelet: &Codelet, estimate: Option<Estimate>) -> bool {
         let is_sampled = || self.submitted.load(Ordering::Relaxed).is_multiple_of(61);
-        codelet.device.is_some() && estimate.is_none_or(|estimate| estimate.on_one_core > BRIEF || estimate.on_one_core > TINY && is_sampled())
+        codelet.device.is_some()
+            && estimate
+                .is_none_or(|estimate| estimate.on_one_core > BRIEF || estimate.on_one_core > TINY && is_sampled())
     }
 
     /// Applies `action` to `part` after the tasks so far, and before those to come.

@@ -46,7 +46,9 @@ macro_rules! json {
         json!($out; $($($rest)*)?);
     };
     ($out:expr; ~ $text:expr $(, $($rest:tt)*)?) => {
-        serde_json::to_writer(&mut $out, $text).expect("a vector takes any text");
+        $out.push(b'"');
+        json_escape::escape_str($text).for_each(|piece| $out.extend_from_slice(piece.as_bytes()));
+        $out.push(b'"');
         json!($out; $($($rest)*)?);
     };
     ($out:expr; $piece:literal $(, $($rest:tt)*)?) => {
@@ -61,7 +63,8 @@ fn nanoseconds(time: Duration) -> u64 {
 
 impl Writer {
     pub fn create(path: &Path, cpus: usize) -> io::Result<Self> {
-        let mut writer = Self { file: File::create(path)?, text: Vec::new(), tracks: HashSet::new(), recent: Vec::new(), flows: 0 };
+        let mut writer =
+            Self { file: File::create(path)?, text: Vec::new(), tracks: HashSet::new(), recent: Vec::new(), flows: 0 };
         json!(writer.text; r#"[{"ph":"M","pid":1,"name":"process_name","args":{"name":"starpu","format":1}}"#);
         (0..cpus).for_each(|worker| _ = writer.track(Target::Cpu, worker, 0));
         Ok(writer)
@@ -69,7 +72,8 @@ impl Writer {
 
     /// The number of a worker's track, or of that of the link to it (1) or from it (2). The first call names it.
     fn track(&mut self, target: Target, worker: usize, part: u32) -> u32 {
-        let track = 1 + if target == Target::Cpu { worker as u32 } else { 10_000 * target as u32 + 3 * worker as u32 + part };
+        let track =
+            1 + if target == Target::Cpu { worker as u32 } else { 10_000 * target as u32 + 3 * worker as u32 + part };
         if (target != Target::Cpu || self.recent.is_empty()) && self.tracks.insert(track) {
             let name = format!("{}{target} {worker}", ["", "to ", "from "][part as usize]);
             json!(self.text; ",\n", r#"{"ph":"M","pid":1,"tid":"#, #track, r#","name":"thread_name","args":{"name":"#, ~&name, "}}");
@@ -91,7 +95,9 @@ impl Writer {
         let (mut found, mut steps) = (SmallVec::<[(u64, (u32, u64)); 4]>::new(), 0..4 * MOST_EDGES);
         while let Some(serial) = open.pop().filter(|_| found.len() < MOST_EDGES && steps.next().is_some()) {
             match self.recent.get(serial as usize % RECENT).filter(|node| node.serial == serial) {
-                Some(Node { ran: Some(ran), .. }) if found.iter().all(|known| known.0 != serial) => found.push((serial, *ran)),
+                Some(Node { ran: Some(ran), .. }) if found.iter().all(|known| known.0 != serial) => {
+                    found.push((serial, *ran))
+                }
                 Some(Node { ran: None, after, .. }) => open.extend(after.iter().rev().take(MOST_EDGES).copied()),
                 _ => {}
             }
@@ -129,7 +135,11 @@ impl Writer {
     }
 
     fn transfer(&mut self, Transfer { device, is_upload, bytes, started, ended }: Transfer) {
-        let (track, start, end) = (self.track(device.target(), device.index(), if is_upload { 1 } else { 2 }), nanoseconds(started), nanoseconds(ended));
+        let (track, start, end) = (
+            self.track(device.target(), device.index(), if is_upload { 1 } else { 2 }),
+            nanoseconds(started),
+            nanoseconds(ended),
+        );
         json!(self.text; ",\n", r#"{"ph":"X","pid":1,"tid":"#, #track, r#","cat":"transfer","name":"copy","ts":"#, @start, r#","dur":"#, @(end - start));
         json!(self.text; r#","args":{"bytes":"#, #bytes, "}}");
     }

@@ -89,14 +89,20 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(config: &Config, epoch: Instant) -> Result<Option<Self>> {
-        let mut log = Log { profile: config.profiling.then(Vec::new), totals: config.worker_stats.then(BTreeMap::new), ..Log::default() };
+        let mut log = Log {
+            profile: config.profiling.then(Vec::new),
+            totals: config.worker_stats.then(BTreeMap::new),
+            ..Log::default()
+        };
         if let Some(path) = &config.trace {
             let ((sender, batches), named) = (sync_channel(4), format!("cannot write the trace {}", path.display()));
-            let writer = chrome::Writer::create(path, config.cpus).map_err(|error| Error::from(error).context(&named))?;
+            let writer =
+                chrome::Writer::create(path, config.cpus).map_err(|error| Error::from(error).context(&named))?;
             let write = move || writer.write_all(batches).map_err(|error| Error::from(error).context(named));
             log.writer = Some((sender, std::thread::Builder::new().name("starpu-trace".into()).spawn(write)?));
         }
-        Ok((log.profile.is_some() || log.totals.is_some() || log.writer.is_some()).then(|| Self { epoch, log: Mutex::new(log) }))
+        Ok((log.profile.is_some() || log.totals.is_some() || log.writer.is_some())
+            .then(|| Self { epoch, log: Mutex::new(log) }))
     }
 
     /// Changes the batch, if there is a trace.
@@ -104,7 +110,11 @@ impl Recorder {
         let Log { batch, writer: Some((sender, _)), .. } = log else { return };
         add(batch);
         if batch.tasks.len() + batch.transfers.len() + batch.edges.len() / 8 >= BATCH {
-            let fresh = Batch { tasks: Vec::with_capacity(BATCH), edges: Vec::with_capacity(batch.edges.len()), transfers: Vec::new() };
+            let fresh = Batch {
+                tasks: Vec::with_capacity(BATCH),
+                edges: Vec::with_capacity(batch.edges.len()),
+                transfers: Vec::new(),
+            };
             // A writer that has failed says why at the end.
             let _ = sender.send(std::mem::replace(batch, fresh));
         }

@@ -10,7 +10,11 @@ pub(super) fn workers(mut totals: BTreeMap<(Target, usize), (u64, Duration)>, cp
     (0..cpus).for_each(|worker| _ = totals.entry((Target::Cpu, worker)).or_default());
     eprintln!("starpu: workers, over {elapsed:.1?}\n  {:<12}{:>12}{:>12}{:>8}", "worker", "tasks", "busy", "share");
     for ((target, worker), (tasks, busy)) in totals {
-        eprintln!("  {:<12}{tasks:>12}{busy:>12.1?}{:>7.1}%", format!("{target} {worker}"), 100.0 * busy.div_duration_f64(elapsed));
+        eprintln!(
+            "  {:<12}{tasks:>12}{busy:>12.1?}{:>7.1}%",
+            format!("{target} {worker}"),
+            100.0 * busy.div_duration_f64(elapsed)
+        );
     }
 }
 

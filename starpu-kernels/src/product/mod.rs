@@ -5,6 +5,7 @@ pub mod cpu;
 use starpu_core::{MatrixMut, MatrixRef, Scalar, groups, lanes, parallel};
 use starpu_macros::{codelet, device};
 
+#[cfg(feature = "cuda")]
 use crate::cublas;
 
 /// What a product does to an operand first.

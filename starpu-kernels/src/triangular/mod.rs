@@ -5,6 +5,7 @@ mod cpu;
 use starpu_core::{MatrixMut, MatrixRef, Real, groups, lanes, parallel};
 use starpu_macros::{codelet, device};
 
+#[cfg(feature = "cuda")]
 use crate::cublas;
 use crate::product::{Op, update};
 

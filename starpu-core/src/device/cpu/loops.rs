@@ -36,7 +36,7 @@ pub(crate) fn enrol<R>(shared: &Shared, index: Option<usize>, work: impl FnOnce(
 }
 
 pub(crate) fn helped() -> f64 {
-HELPED.get()
+    HELPED.get()
 }
 
 /// Calls `work` with the runtime whose worker this thread is, if it is one.
@@ -178,7 +178,7 @@ fn share(Shared { queues, config, .. }: &Shared, chunks: usize, is_brief: bool, 
     queues.loops.change(|open| open.push(Arc::clone(&shared)));
     queues.sleep.notify();
     let (start, (own, _)) = (Instant::now(), shared.run_chunks());
-HELPED.set(HELPED.get() + start.elapsed().as_secs_f64() * (chunks - own) as f64 / own.max(1) as f64);
+    HELPED.set(HELPED.get() + start.elapsed().as_secs_f64() * (chunks - own) as f64 / own.max(1) as f64);
     queues.loops.change(|_| {});
     let mut spins = 0;
     while shared.unfinished.load(Ordering::Acquire) > 0 {

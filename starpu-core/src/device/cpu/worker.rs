@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::loops;
+use crate::Error;
 use crate::runtime::Shared;
 use crate::sched::queues::Local;
 use crate::task::node::{Ready, ReadyList};
@@ -12,6 +13,8 @@ use crate::task::wait::InsideTask;
 
 /// How long an idle worker looks for work before it sleeps.
 pub(crate) const SEARCH: Duration = Duration::from_micros(100);
+/// How long it stays awake while a library expects an outside event.
+const POLLING: Duration = Duration::from_millis(10);
 /// Tasks shorter than this cost more to hand over one by one than to run.
 const BRIEF: Duration = Duration::from_nanos(700);
 /// After such tasks a worker waits this long before it looks for more, so that they come in batches and the
@@ -84,7 +87,10 @@ fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Op
         shared.progress.notify();
         let mut since = Instant::now();
         loop {
-            lingers = lingers && since.elapsed() < LINGER && shared.waiting.load(Ordering::Relaxed) == 0;
+            lingers = lingers
+                && since.elapsed() < LINGER
+                && shared.waiting.load(Ordering::Relaxed) == 0
+                && shared.config.on_idle.is_none();
             if lingers {
             } else if queues.has_work() {
                 if let Some(task) = queues.pop(index, local, false) {
@@ -98,6 +104,12 @@ fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Op
                 }
             } else if shared.is_stopped() {
                 return None;
+            } else if shared.config.on_idle.as_ref().is_some_and(|poll| Error::catch(|| Ok(poll())).unwrap_or(false))
+                && since.elapsed() < POLLING
+            {
+                if queues.has_work() {
+                    continue;
+                }
             } else if std::mem::take(&mut gives_way) || since.elapsed() > SEARCH {
                 queues.sleep.sleep(|| queues.has_work() || shared.is_stopped());
                 since = Instant::now();
