@@ -6,7 +6,7 @@
 //!
 //! let rt = starpu::Runtime::new()?;
 //! let x = rt.register(vec![0u8; 4]);
-//! x.lend(Use::Update, |loan| {
+//! x.lend(Use::Update, None, |loan| {
 //!     let loan: Loan = loan.unwrap();
 //!     // SAFETY: the loan is for writing, and holds bytes.
 //!     std::thread::spawn(move || unsafe { (*loan.bytes()).fill(7) });
@@ -22,7 +22,7 @@ use crate::data::coherence::Intent;
 use crate::runtime::Shared;
 use crate::task::node::{Ready, ReadyList};
 use crate::task::{Mode, Param, Reducer, View};
-use crate::{Codelet, Error, ErrorKind, Handle, KindMut, Result, Task};
+use crate::{Codelet, Error, ErrorKind, Handle, KindMut, Result, Task, TaskId};
 
 /// What is done with data.
 #[derive(Clone, Copy, PartialEq)]
@@ -108,12 +108,17 @@ impl<K: KindMut + ?Sized> Handle<'_, K> {
         self.parts[0].root.tag.store(tag, Ordering::Relaxed);
     }
 
-    /// Takes a turn at the data, like a task, and calls `borrower` with it then, or with its poison. The call may be
+    /// Takes a turn at the data like a task, also `after` another, and calls `borrower` with it then, or with its poison. The call may be
     /// made at once, or on any of the runtime's threads. It should be short, and may not wait.
     ///
     /// # Errors
     /// If the data has gaps between its columns, or the runtime has been dropped.
-    pub fn lend(&self, usage: Use, borrower: impl FnOnce(Result<Loan>) + Send + 'static) -> Result<()> {
+    pub fn lend(
+        &self,
+        usage: Use,
+        after: Option<TaskId>,
+        borrower: impl FnOnce(Result<Loan>) + Send + 'static,
+    ) -> Result<TaskId> {
         if self.parts[0].root.host_span(&self.parts[0].rect) != self.parts[0].bytes() {
             return Err(Error::invalid("cannot lend a matrix with gaps between its columns"));
         }
@@ -124,7 +129,7 @@ impl<K: KindMut + ?Sized> Handle<'_, K> {
             task.with(self);
             task
         };
-        self.owner.shared.submit(task).map(drop)
+        self.owner.shared.submit(after.iter().fold(task, Task::after))
     }
 }
 

@@ -6,22 +6,24 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use starpu_core::extend::{Loan, Reduction, Use};
-use starpu_core::{Error, ErrorKind, Handle, KindMut, Plain, Result, Task};
+use starpu_core::{Error, ErrorKind, Handle, KindMut, Plain, Result, Task, TaskId};
 
 use crate::Traffic;
 use crate::cache::{Cache, Id};
 use crate::message::Mark;
 use crate::post::{Post, Sink};
 
+type Borrower = Box<dyn FnOnce(Result<Loan>) + Send>;
+
 /// This rank's handle to a piece of data, of any type.
 pub trait Local {
-    fn lend(&self, usage: Use, borrower: Box<dyn FnOnce(Result<Loan>) + Send>) -> Result<()>;
+    fn lend(&self, usage: Use, after: Option<TaskId>, borrower: Borrower) -> Result<TaskId>;
     fn discard(&self);
 }
 
 impl<K: KindMut<Element: Plain> + ?Sized> Local for Handle<'static, K> {
-    fn lend(&self, usage: Use, borrower: Box<dyn FnOnce(Result<Loan>) + Send>) -> Result<()> {
-        Handle::lend(self, usage, borrower)
+    fn lend(&self, usage: Use, after: Option<TaskId>, borrower: Borrower) -> Result<TaskId> {
+        Handle::lend(self, usage, after, borrower)
     }
 
     fn discard(&self) {
@@ -45,6 +47,8 @@ struct Peer {
     caches: [Cache; 2],
     sent: u64,
     received: u64,
+    /// Ends when the copies of its data that were evicted so far are out of use. New ones wait for that.
+    room: Option<TaskId>,
 }
 
 pub struct Directory {
@@ -110,16 +114,18 @@ impl Directory {
         if post.rank == from {
             let number = next(&mut self.peers[to].sent);
             (self.traffic.messages, self.traffic.bytes) = (self.traffic.messages + 1, self.traffic.bytes + bytes);
-            self.entry(id).local.lend(Use::Read, Box::new(move |loan| post.send(to, number, mark, loan)))
+            self.entry(id).local.lend(Use::Read, None, Box::new(move |loan| post.send(to, number, mark, loan)))?;
         } else if post.rank == to {
-            let (number, usage) =
-                (next(&mut self.peers[from].received), if merge.is_some() { Use::Update } else { Use::Replace });
-            self.entry(id)
-                .local
-                .lend(usage, Box::new(move |loan| post.receive(from, number, Sink { loan: loan.ok(), merge, mark })))
-        } else {
-            Ok(())
+            let (number, room) =
+                (next(&mut self.peers[from].received), self.peers[from].room.filter(|_| self.entry(id).owner == from));
+            let receive = move |loan: Result<Loan>| post.receive(from, number, Sink { loan: loan.ok(), merge, mark });
+            self.entry(id).local.lend(
+                if merge.is_some() { Use::Update } else { Use::Replace },
+                room,
+                Box::new(receive),
+            )?;
         }
+        Ok(())
     }
 
     /// Takes a copy off the records. Returns whether there was one.
@@ -169,6 +175,10 @@ impl Directory {
         self.entry(id).copies.push((to, step));
         self.cache(owner, to).insert(step, id, bytes);
         while let Some(oldest) = self.cache(owner, to).excess(limit, step) {
+            if rank == to {
+                let room = self.peers[owner].room;
+                self.peers[owner].room = Some(self.entry(oldest).local.lend(Use::Replace, room, Box::new(drop))?);
+            }
             self.drop_copy(oldest, to);
         }
         if had_it { Ok(()) } else { self.transfer(id, (owner, to), None) }
@@ -183,7 +193,7 @@ impl Directory {
         partials.push((holder, reduction));
         // SAFETY: the loan is for writing, and the reduction is that of a task on this data.
         let start = move |loan: Result<Loan>| drop(loan.and_then(|loan| unsafe { loan.start(reduction) }));
-        if rank == holder { local.lend(Use::Replace, Box::new(start)) } else { Ok(()) }
+        if rank == holder { local.lend(Use::Replace, None, Box::new(start)).map(drop) } else { Ok(()) }
     }
 
     /// The owner of what a task writes. If that is not one rank: the one of those, or of all, with most of its bytes.
@@ -243,9 +253,11 @@ impl Directory {
         for &(id, usage) in arguments.iter().filter(|argument| !matches!(argument.1, Use::Read | Use::Scratch)) {
             if let Err(cause) = outcome.clone() {
                 // The other ranks think that it will run.
-                self.entry(id)
-                    .local
-                    .lend(Use::Update, Box::new(move |loan| drop(loan.map(|loan| loan.fail(cause)))))?;
+                self.entry(id).local.lend(
+                    Use::Update,
+                    None,
+                    Box::new(move |loan| drop(loan.map(|loan| loan.fail(cause)))),
+                )?;
             }
             let owner = self.entry(id).owner;
             if owner != executor && !matches!(usage, Use::Reduce(_)) {

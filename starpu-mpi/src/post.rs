@@ -188,8 +188,9 @@ impl Post {
         let loan = match loan {
             Ok(loan) => loan,
             Err(cause) => {
-                return self
-                    .with(|office| office.wire.send(to, header(Kind::Poison, 0).encode(self.blame(&cause).as_bytes())));
+                return self.with(|office| {
+                    office.wire.send(to, header(Kind::Poison, 0).encode(self.blame(&cause).as_bytes()))
+                });
             }
         };
         let (bytes, landing) =

@@ -23,7 +23,7 @@ fn with_no_priorities_the_default_keeps_up_with_dmdas() {
         for (j, platform) in platforms.iter().enumerate() {
             let (ours, theirs) = (run(platform, tasks, "lookahead").seconds, run(platform, tasks, "dmdas").seconds);
             assert!(
-                tasks.bound(platform) < 1.3 * ours && ours <= 1.01 * theirs,
+                tasks.bound(platform) < 1.3 * ours && ours <= 1.001 * theirs,
                 "graph {k} on platform {j}: {ours} against {theirs}"
             );
         }

@@ -37,7 +37,7 @@ fn a_loan_holds_tasks_up_and_can_fail_like_one() {
     let x = rt.register(vec![1u32; 3]);
     let borrow = |usage| {
         let give = give.clone();
-        x.lend(usage, move |loan| give.send(loan).unwrap()).unwrap();
+        x.lend(usage, None, move |loan| give.send(loan).unwrap()).unwrap();
         take.recv().unwrap()
     };
     let loan = borrow(Use::Read).unwrap();
@@ -48,5 +48,5 @@ fn a_loan_holds_tasks_up_and_can_fail_like_one() {
     assert!(borrow(Use::Read).is_err_and(|error| error.to_string() == "the line dropped") && rt.wait_all().is_err());
     drop(borrow(Use::Replace).unwrap());
     assert_eq!(*x.read().unwrap(), [2; 3]);
-    assert!(rt.temporary_matrix::<u8>(4, 4).sub(..2, ..).lend(Use::Read, drop).is_err());
+    assert!(rt.temporary_matrix::<u8>(4, 4).sub(..2, ..).lend(Use::Read, None, drop).is_err());
 }

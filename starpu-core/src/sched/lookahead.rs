@@ -10,17 +10,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::machine::{Group, Job, Machine};
 use super::policies::Policy;
 
-// These were fitted in simulation, on the graphs of the `simulate` example.
+// These were fitted in simulation, on graphs of the kinds in the `simulate` example.
 /// How much longer than its critical path the chain behind a job is taken to last, since it shares the workers.
-const STRETCH: f64 = 2.7;
+const STRETCH: f64 = 1.17;
 /// The weights in a job's score: of its share of the horizon, of the logarithm of the worker's gift for it, and of the
 /// time to fetch its data over the time to run it.
-const URGENCY: f64 = 6.0;
-const GIFT: f64 = 0.45;
-const FETCHING: f64 = 0.6;
+const URGENCY: f64 = 4.88;
+const GIFT: f64 = 0.445;
+const FETCHING: f64 = 0.341;
+/// A slow worker takes a job only for as long as the others have work: these multiples of what is ready, and of the way
+/// by which the longest chain is ahead of the job's.
+const READY: f64 = 3.35;
+const LEAD: f64 = 0.796;
 /// While one chain is this share of the horizon, a busy device takes only jobs that are within `NEAR` runs of it.
-const CHAIN_BOUND: f64 = 0.75;
-const NEAR: f64 = 4.7;
+const CHAIN_BOUND: f64 = 0.899;
+const NEAR: f64 = 5.35;
 /// The most jobs of a group that are looked at, from each end.
 const WINDOW: usize = 64;
 
@@ -44,8 +48,7 @@ fn key(job: Job, machine: &Machine) -> Key {
 }
 
 impl Lookahead {
-    /// The seconds that all known work needs: by its longest chain, and spread over all workers.
-    fn horizon(&self, machine: &Machine) -> (f64, f64) {
+    fn outlook(&self, machine: &Machine) -> Outlook {
         let total = |time: &dyn Fn(Group) -> f64| {
             machine.backlog.iter().map(|(&group, &count)| count as f64 * time(group)).sum::<f64>()
         };
@@ -56,11 +59,24 @@ impl Lookahead {
         };
         let running = machine.workers.iter().filter_map(|worker| Some(worker.jobs.front()?.0));
         let heads = self.ready.values().filter_map(|jobs| Some(jobs.first()?.2)).chain(running);
-        (
+        let (chain, speed) = (
             heads.map(|job| machine.critical_path(job)).fold(0.0, f64::max),
-            work / (0..machine.sites.len()).map(speed).sum::<f64>(),
-        )
+            (0..machine.sites.len()).map(speed).sum::<f64>(),
+        );
+        let ready =
+            self.ready.iter().map(|(&group, jobs)| jobs.len() as f64 * machine.least_time(group)).sum::<f64>() / speed;
+        Outlook { chain, horizon: chain.max(work / speed), ready }
     }
+}
+
+/// Seconds from now.
+struct Outlook {
+    /// The longest chain of known tasks.
+    chain: f64,
+    /// The longer of that and of all known work, spread over all workers.
+    horizon: f64,
+    /// The work that is ready, spread likewise.
+    ready: f64,
 }
 
 /// What one worker could do with the jobs of one group. Times count from now.
@@ -105,7 +121,7 @@ impl Offer<'_> {
     fn best(
         &self,
         jobs: &BTreeSet<Key>,
-        (chain, horizon): (f64, f64),
+        &Outlook { chain, horizon, ready }: &Outlook,
         mut to_beat: Option<Score>,
     ) -> Option<(Score, Key)> {
         let (&Self { time, least, .. }, free) = (self, self.free[self.site]);
@@ -124,7 +140,8 @@ impl Offer<'_> {
             let (path, fetch) = (f64::from_bits(path), self.fetch(job, self.site));
             let score = (priority, URGENCY * path / horizon + GIFT * gift - FETCHING * fetch / time.min(4.0 * least));
             let is_in_the_way = chain > CHAIN_BOUND * horizon && free > time / 2.0 && path < chain - NEAR * time;
-            let has_slack = free.max(fetch) + time + STRETCH * (path - least) <= horizon;
+            let has_slack = free.max(fetch) + time + STRETCH * (path - least) <= horizon
+                && time - least <= READY * ready + LEAD * (chain - path);
             if to_beat.is_none_or(|other| score > other) && !is_in_the_way && (has_slack || self.is_soonest(job, ahead))
             {
                 (to_beat, best) = (Some(score), Some((score, key)));
@@ -151,7 +168,7 @@ impl Policy for Lookahead {
         for (other, at) in machine.workers.iter().map(|worker| worker.site).enumerate() {
             free[at] = free[at].min(machine.free_at(other) - now);
         }
-        let ((chain, spread), mut best) = (self.horizon(machine), None::<(Score, Key)>);
+        let (outlook, mut best) = (self.outlook(machine), None::<(Score, Key)>);
         for (&group, jobs) in &self.ready {
             let Some(time) = machine.time_at(group, site) else { continue };
             let rivals = (0..free.len())
@@ -159,7 +176,7 @@ impl Policy for Lookahead {
                 .filter_map(|other| Some((other, machine.time_at(group, other)?)));
             let offer =
                 Offer { machine, site, free: &free, time, least: machine.least_time(group), rivals: rivals.collect() };
-            best = offer.best(jobs, (chain, chain.max(spread)), best.map(|best| best.0)).or(best);
+            best = offer.best(jobs, &outlook, best.map(|best| best.0)).or(best);
         }
         self.declined = state.filter(|_| site == 0 && best.is_none());
         let (_, key) = best?;
