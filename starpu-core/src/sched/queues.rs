@@ -9,6 +9,7 @@ use crossbeam_deque::{Injector, Steal, Stealer, Worker};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
+use super::cores::Cores;
 use super::ranked::Ranked;
 use super::sleep::Sleep;
 use crate::device::cpu::Loops;
@@ -26,6 +27,7 @@ pub(crate) struct Queues {
     top: CachePadded<AtomicI64>,
     pub loops: CachePadded<Loops>,
     pub sleep: CachePadded<Sleep>,
+    pub cores: Cores,
 }
 
 impl Queues {
@@ -38,6 +40,7 @@ impl Queues {
             top: AtomicI64::new(EMPTY).into(),
             loops: CachePadded::default(),
             sleep: CachePadded::default(),
+cores: Cores::new(workers),
         };
         (queues, locals)
     }

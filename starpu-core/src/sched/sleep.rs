@@ -9,8 +9,7 @@
 //! Whoever adds work publishes it, then reads the counts. A worker that stops searching changes the counts, then
 //! looks for work. A `SeqCst` fence stands between the two steps on each side, so one of them sees the other.
 
-use super::cores;
-use crate::sync::{AtomicU64, AtomicUsize, Condvar, Mutex, Ordering, fence};
+use crate::sync::{AtomicU64, Condvar, Mutex, Ordering, fence};
 
 const SEARCHING: u64 = 1;
 const ASLEEP: u64 = 1 << 32;
@@ -19,13 +18,10 @@ const ASLEEP: u64 = 1 << 32;
 pub(crate) struct Sleep {
     /// The number of sleepers times `ASLEEP`, plus the number of searchers.
     counts: AtomicU64,
-    /// Wake-ups that no sleeper has taken yet. Their takers already count as searching. Each has its
-    /// waker's core.
-    tickets: Mutex<Vec<Option<usize>>>,
+    /// Wake-ups that no sleeper has taken yet. Their takers already count as searching.
+    tickets: Mutex<usize>,
     wake: Condvar,
-    /// The core of the latest stand-in, plus one, unless a worker has been woken since.
-    taken: AtomicUsize,
-}
+    }
 
 impl Sleep {
     /// Workers that are not running anything.
@@ -67,10 +63,10 @@ impl Sleep {
     /// Turns up to `count` sleepers into searchers.
     pub fn wake_up_to(&self, count: usize) {
         let mut tickets = self.tickets.lock().expect("no panic under this lock");
-        self.taken.store(0, Ordering::Relaxed);
+        
         let woken = (self.counts.load(Ordering::Relaxed) / ASLEEP).min(count as u64);
         self.counts.fetch_sub(woken * (ASLEEP - SEARCHING), Ordering::SeqCst);
-        tickets.extend((0..woken).map(|_| cores::current().filter(|_| count == 1)));
+        *tickets += woken as usize;
         drop(tickets);
         (0..woken).for_each(|_| self.wake.notify_one());
     }
@@ -86,16 +82,8 @@ impl Sleep {
         let lock = || self.tickets.lock().expect("no panic under this lock");
         let Some(_tickets) = has_sleeper().then(lock).filter(|_| has_sleeper()) else { return false };
         self.counts.fetch_sub(ASLEEP - SEARCHING, Ordering::SeqCst);
-        self.taken.store(cores::current().map_or(0, |core| core + 1), Ordering::Relaxed);
+        
         true
-    }
-
-    /// A worker gets out of a stand-in's way.
-    #[inline]
-    pub fn make_room(&self) {
-        if let Some(core) = self.taken.load(Ordering::Relaxed).checked_sub(1) {
-            cores::leave(core);
-        }
     }
 
     /// A searching stand-in gives its place back.
@@ -116,12 +104,10 @@ impl Sleep {
             self.counts.fetch_sub(ASLEEP - SEARCHING, Ordering::SeqCst);
             return;
         }
-        while tickets.is_empty() {
+        while *tickets == 0 {
             tickets = self.wake.wait(tickets).expect("as above");
         }
-        let waker = tickets.pop().flatten();
-        drop(tickets);
-        waker.into_iter().for_each(cores::leave);
+        *tickets -= 1;
     }
 }
 

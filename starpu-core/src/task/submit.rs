@@ -105,7 +105,8 @@ impl Shared {
         if self.pending() > 0 || InsideTask::now() || !sleep.stand_in() {
             return None;
         }
-        sleep.stop_searching(has_work);
+        self.queues.cores.visit();
+sleep.stop_searching(has_work);
         let id = cpu::enrol(self, None, || self.run_inline(task, views));
         sleep.start_searching();
         self.stand_down();

@@ -38,10 +38,10 @@ fn factor<T: Real>(mut a: MatrixMut<T>, first: usize) {
             for j in 0..n {
                 let mut column = [T::ZERO; SMALL];
                 column[j..n].copy_from_slice(&a.col(j)[j..]);
-                done[..j].iter().for_each(|earlier| subtract(&mut column, earlier, earlier[j]));
+                for earlier in &done[..j] { subtract(&mut column, earlier, earlier[j]); }
                 check_pivot(column[j], first + j);
                 let root = column[j].sqrt();
-                done[j] = column.map(|value| value / root);
+                for (done, value) in done[j].iter_mut().zip(column) { *done = value / root; }
                 a.col_mut(j)[j..].copy_from_slice(&done[j][j..n]);
             }
         },
@@ -50,7 +50,8 @@ fn factor<T: Real>(mut a: MatrixMut<T>, first: usize) {
 
 #[inline(always)]
 fn subtract<T: Real, const N: usize>(from: &mut [T; N], x: &[T; N], times: T) {
-    (0..N).for_each(|i| from[i] -= x[i] * times);
+    // A closure here might not be inlined, and so not get the wide instructions.
+for i in 0..N { from[i] -= x[i] * times; }
 }
 
 /// Cuts `b` between its unknowns, or else between its systems.
@@ -104,8 +105,8 @@ fn solve<T: Real>(side: Side, op: Op, l: MatrixRef<T>, mut b: MatrixMut<T>) {
                 }
                 for (step, factors) in factors[..n].iter().enumerate() {
                     let mut x = done[step];
-                    done[..step].iter().zip(factors).for_each(|(earlier, &times)| subtract(&mut x, earlier, times));
-                    (0..LANES).for_each(|k| done[step][k] = x[k] * factors[step]);
+                    for (earlier, &times) in done[..step].iter().zip(factors) { subtract(&mut x, earlier, times); }
+                    for (done, x) in done[step].iter_mut().zip(x) { *done = x * factors[step]; }
                 }
                 for (step, x) in done[..n].iter().enumerate() {
                     match side {
