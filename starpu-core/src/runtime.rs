@@ -35,6 +35,16 @@ const STACK: usize = 16 << 20;
 /// Runs tasks on this machine's cores and devices. The result is that of running them in submission order.
 ///
 /// Dropping it finishes the tasks that can run, brings data home and joins its threads. Handles stay readable.
+///
+/// ```
+/// # use starpu_core::{Mut, Runtime, Task};
+/// let rt = Runtime::new()?;
+/// let x = rt.variable(1);
+/// rt.submit(Task::closure(Mut(&x), |x| *x += 2))?;
+/// rt.submit(Task::closure(Mut(&x), |x| *x *= 10))?; // runs second, since both write x
+/// assert_eq!(*x.read()?, 30);
+/// # starpu_core::Result::Ok(())
+/// ```
 pub struct Runtime {
     pub(crate) shared: Arc<Shared>,
     /// False in the one that a callback is lent.

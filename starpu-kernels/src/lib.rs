@@ -4,7 +4,8 @@
 //! that do not fit fail a task, and make a direct call panic. Each target sums in its own order, so results agree to
 //! rounding, and not bit for bit.
 
-#![cfg_attr(not(feature = "cuda"), allow(dead_code))]
+// With no device, only the hand-written versions are left.
+#![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports))]
 
 // Generated code names `::starpu`, and that crate depends on this one.
 extern crate self as starpu;

@@ -10,6 +10,9 @@ use crate::cublas;
 use crate::product::{Op, gemm, shape_after};
 use crate::share::each_part;
 
+/// Rows and columns.
+type Block = (Range<usize>, Range<usize>);
+
 /// How the tiles of a matrix are stored.
 #[device]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,7 +133,7 @@ impl Batch {
 
     /// The products that update the row of tiles at row `i`, in the `Tile` format: where each finds `A`, `B` and `C`,
     /// and whether it is the first to touch that `C`. Tiles that lie side by side in `B` and `C` are one product.
-    pub(crate) fn products(self, i: usize) -> impl Iterator<Item = ([(Range<usize>, Range<usize>); 3], bool)> {
+    pub(crate) fn products(self, i: usize) -> impl Iterator<Item = ([Block; 3], bool)> {
         let (Self { op_a, op_b, m, n, k, tile, .. }, [a, b, c]) = (self, self.tilings());
         let width = if op_b == Op::N { n.max(1) } else { tile };
         parallel(((0..k).step_by(tile), (0..n).step_by(width))).map(move |(l, j)| {

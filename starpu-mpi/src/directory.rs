@@ -166,7 +166,7 @@ impl Directory {
     /// Gives a rank a copy, unless it has one.
     #[inline]
     pub fn bring(&mut self, id: Id, to: usize) -> Result<()> {
-        let (Entry { owner, bytes, .. }, rank) = (&*self.entries[id].as_ref().expect("it is alive"), self.post.rank);
+        let (Entry { owner, bytes, .. }, rank) = (self.entries[id].as_ref().expect("it is alive"), self.post.rank);
         let (owner, bytes, step, limit) = (*owner, *bytes, self.mark.steps, self.limit);
         if owner == to || rank != owner && rank != to {
             return Ok(());

@@ -69,7 +69,9 @@ fn each_policy_orders_as_its_name_says() {
     assert!(named("fifo").is_err_and(|error| error.to_string().contains("use one of lookahead, eager")));
 }
 
-struct Stack(Vec<Job>, fn(&mut Vec<Job>) -> Option<Job>);
+type Pop = fn(&mut Vec<Job>) -> Option<Job>;
+
+struct Stack(Vec<Job>, Pop);
 
 impl Policy for Stack {
     fn push(&mut self, job: Job, _: &Machine) {
@@ -84,7 +86,7 @@ impl Policy for Stack {
 #[test]
 fn a_policy_of_the_users_decides_and_a_broken_one_is_replaced() {
     assert_eq!(order(Stack(Vec::new(), Vec::pop), [0; 4]), [3, 2, 1, 0]);
-    let broken: [(fn(&mut Vec<Job>) -> _, _); 3] = [
+    let broken: [(Pop, _); 3] = [
         (|_| None, "left every worker idle"),
         (|jobs| jobs.first().copied(), "not ready"),
         (|_| panic!("oops"), "oops"),

@@ -281,7 +281,10 @@ fn callee<'l>(codelet: &Codelet, key: Key, linked: &'l Linked) -> Result<&'l syn
     let found = linked.found.iter().find(|(_, definition)| definition.key == key);
     let (path, definition) = found.expect("a `#[device]` function calls no codelet");
     let Item::Codelet { targets, .. } = &*definition.library[&key] else { unreachable!("only codelets are called") };
-    match (0..4).find(|&target| codelet.options.targets[target] && !targets[target]) {
+    // A hand-written CPU version never falls back on the body.
+    match (usize::from(codelet.options.versions[0].is_some())..4)
+        .find(|&target| codelet.options.targets[target] && !targets[target])
+    {
         _ if !targets.contains(&true) => Err(Error::at(
             path,
             "a codelet can call only those whose type parameters are `Real` or `Scalar`",

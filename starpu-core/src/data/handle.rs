@@ -33,6 +33,14 @@ impl Drop for Owner {
 ///
 /// `'a` is `'static` unless the data is borrowed by a [`Scope`](crate::Scope). Signatures can leave it out, as in
 /// `fn solve(x: &VectorHandle<f64>)`.
+///
+/// ```
+/// # use starpu_core::Runtime;
+/// let x = Runtime::new()?.register(vec![0; 5]);
+/// x.split(2)[1].write()?.fill(7);
+/// assert_eq!(x.into_inner()?, [0, 0, 0, 7, 7]);
+/// # starpu_core::Result::Ok(())
+/// ```
 pub struct Handle<'a, K: ?Sized> {
     pub(crate) owner: Arc<Owner>,
     pub(crate) parts: Parts,

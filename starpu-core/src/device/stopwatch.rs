@@ -36,9 +36,10 @@ impl Stopwatch {
     /// Notes the copies that have ended. Those of `finished` have, whatever their event says.
     pub fn poll(&mut self, device: &Device, finished: Option<u64>) {
         // SAFETY: an event is live until it is popped.
-        while let Some((event, task, bytes, since)) = self.uploads.pop_front_if(|upload| {
-            Some(upload.1) == finished || unsafe { device.backend.is_complete(upload.0) }.unwrap_or(true)
-        }) {
+        let has_ended = |event| unsafe { device.backend.is_complete(event) }.unwrap_or(true);
+        while let Some((event, task, bytes, since)) =
+            self.uploads.pop_front_if(|upload| Some(upload.1) == finished || has_ended(upload.0))
+        {
             // SAFETY: as above.
             unsafe { device.backend.release(event) };
             device.note_transfer(true, bytes, since.max(self.last_upload));

@@ -40,7 +40,12 @@ impl Cores {
     /// Moves a worker to a core of its own, if it shares one and another is free.
     pub fn settle(&self, worker: usize) {
         let (here, program) = (system::current(), self.threads.len() - 1);
-        let others = |end: usize| (0..end).filter(move |&other| other != worker).map(|other| self.threads[other].load(Relaxed)).filter(|&core| core != NOWHERE);
+        let others = |end: usize| {
+            (0..end)
+                .filter(move |&other| other != worker)
+                .map(|other| self.threads[other].load(Relaxed))
+                .filter(|&core| core != NOWHERE)
+        };
         // With every core in use, the program's is the one to share, since it is about to wait.
         let awake = others(program).count() + 1;
         let avoided = others(if awake < self.count { program + 1 } else { program });

@@ -75,6 +75,9 @@ pub fn named(name: &str) -> Result<Box<dyn Policy>> {
     })
 }
 
+/// A job's priority, and then the number of its arrival.
+type Turn = (Reverse<i32>, u64);
+
 /// One queue for all workers, by priority and then by arrival.
 #[derive(Default)]
 pub(super) struct Queue {
@@ -128,7 +131,7 @@ struct EarliestEnd {
     is_sorted: bool,
     arrivals: u64,
     /// By worker: its jobs, each with its seconds, and the sum of those.
-    queues: Vec<(BTreeMap<(Reverse<i32>, u64), (Job, f64)>, f64)>,
+    queues: Vec<(BTreeMap<Turn, (Job, f64)>, f64)>,
     /// The parts that queued jobs will bring to each site, and for how many.
     expected: HashMap<(usize, Rect, usize), usize>,
 }

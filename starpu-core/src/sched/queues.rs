@@ -40,7 +40,7 @@ impl Queues {
             top: AtomicI64::new(EMPTY).into(),
             loops: CachePadded::default(),
             sleep: CachePadded::default(),
-cores: Cores::new(workers),
+            cores: Cores::new(workers),
         };
         (queues, locals)
     }

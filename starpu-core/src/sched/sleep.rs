@@ -21,7 +21,7 @@ pub(crate) struct Sleep {
     /// Wake-ups that no sleeper has taken yet. Their takers already count as searching.
     tickets: Mutex<usize>,
     wake: Condvar,
-    }
+}
 
 impl Sleep {
     /// Workers that are not running anything.
@@ -63,7 +63,7 @@ impl Sleep {
     /// Turns up to `count` sleepers into searchers.
     pub fn wake_up_to(&self, count: usize) {
         let mut tickets = self.tickets.lock().expect("no panic under this lock");
-        
+
         let woken = (self.counts.load(Ordering::Relaxed) / ASLEEP).min(count as u64);
         self.counts.fetch_sub(woken * (ASLEEP - SEARCHING), Ordering::SeqCst);
         *tickets += woken as usize;
@@ -82,7 +82,7 @@ impl Sleep {
         let lock = || self.tickets.lock().expect("no panic under this lock");
         let Some(_tickets) = has_sleeper().then(lock).filter(|_| has_sleeper()) else { return false };
         self.counts.fetch_sub(ASLEEP - SEARCHING, Ordering::SeqCst);
-        
+
         true
     }
 

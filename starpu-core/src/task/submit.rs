@@ -106,7 +106,7 @@ impl Shared {
             return None;
         }
         self.queues.cores.visit();
-sleep.stop_searching(has_work);
+        sleep.stop_searching(has_work);
         let id = cpu::enrol(self, None, || self.run_inline(task, views));
         sleep.start_searching();
         self.stand_down();

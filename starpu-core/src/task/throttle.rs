@@ -46,7 +46,7 @@ impl Shared {
 
     fn wait_for_room(&self) {
         let Throttle { clear_until, stalls, .. } = &*self.throttle;
-self.queues.cores.visit();
+        self.queues.cores.visit();
         if self.is_within(4) {
             stalls.store(0, Ordering::Relaxed);
             let room = self.config.max_pending_tasks.saturating_sub(self.pending());

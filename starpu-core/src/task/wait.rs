@@ -159,7 +159,7 @@ impl Shared {
     fn poll_until(&self, done: &impl Fn() -> bool) -> bool {
         let (queues, mut since, mut spins, mut stands_in) = (&self.queues, Instant::now(), 0, false);
         self.unseated.fetch_add(1, Ordering::Relaxed);
-queues.cores.visit();
+        queues.cores.visit();
         while !done() {
             if !stands_in && queues.sleep.stand_in() {
                 self.unseated.fetch_sub(1, Ordering::Relaxed);

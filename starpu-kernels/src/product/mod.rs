@@ -67,7 +67,7 @@ fn operations<T>(op_a: Op, _: Op, _: T, a: (usize, usize), _: (usize, usize), _:
 #[codelet(
     cpu = cpu::gemm, cuda = cublas::gemm,
     cost = operations, direct, fast_math,
-    tune((DOWN, ACROSS, ROWS, COLS, DEPTH) = [(16, 4, 4, 4, 8), (16, 16, 8, 8, 8), (2, 8, 32, 8, 16)])
+    tune((DOWN, ACROSS, ROWS, COLS, DEPTH) = [(16, 4, 4, 4, 8), (16, 16, 8, 8, 8), (1, 1, 4, 4, 1)])
 )]
 pub fn gemm<T: Scalar>(op_a: Op, op_b: Op, alpha: T, a: MatrixRef<T>, b: MatrixRef<T>, beta: T, mut c: MatrixMut<T>) {
     // A group has DOWN x ACROSS lanes, each of which sums ROWS x COLS elements, DEPTH steps at a time.
@@ -80,10 +80,13 @@ pub fn gemm<T: Scalar>(op_a: Op, op_b: Op, alpha: T, a: MatrixRef<T>, b: MatrixR
     const HEIGHT: usize = DOWN * ROWS;
     const WIDTH: usize = ACROSS * COLS;
     // A lane's rows lie in runs of one wide load, so that neighbours read neighbouring banks.
-    const RUN: usize = if ROWS > 8 { ROWS } else { 4 };
+    const RUN: usize = 4;
     let (m, n) = (c.rows(), c.cols());
     let k = inner_size(op_a, op_b, (a.rows(), a.cols()), (b.rows(), b.cols()), (m, n));
     let (k, alpha) = if alpha == T::ZERO || k == 0 { (0, T::ZERO) } else { (k, alpha) };
+    if LANES == 1 {
+        return gemm_by_threads(op_a, op_b, k, alpha, a, b, beta, c);
+    }
     for (down, across) in groups((0..m.div_ceil(HEIGHT), 0..n.div_ceil(WIDTH))) {
         let (top, side) = (down * HEIGHT, across * WIDTH);
         let mut sums = [[[T::ZERO; ROWS]; COLS]; LANES];
@@ -142,6 +145,63 @@ pub fn gemm<T: Scalar>(op_a: Op, op_b: Op, alpha: T, a: MatrixRef<T>, b: MatrixR
                         update(alpha, sums[t][v][u], beta, &mut c[(i, j)]);
                     }
                 }
+            }
+        }
+    }
+}
+
+/// The product for a device that is a CPU, with vectors and caches in the place of lanes and shared memory. Each
+/// thread sums a tile in registers, over `k` steps.
+#[codelet(target = "cuda,opencl", fast_math)]
+#[expect(clippy::too_many_arguments, reason = "they are `gemm`'s")]
+fn gemm_by_threads<T: Scalar>(
+    op_a: Op,
+    op_b: Op,
+    k: usize,
+    alpha: T,
+    a: MatrixRef<T>,
+    b: MatrixRef<T>,
+    beta: T,
+    mut c: MatrixMut<T>,
+) {
+    const ROWS: usize = 32;
+    const COLS: usize = 4;
+    let (m, n) = (c.rows(), c.cols());
+    for (across, down) in parallel((0..n.div_ceil(COLS), 0..m.div_ceil(ROWS))) {
+        let (top, side, mut sums) = (down * ROWS, across * COLS, [[T::ZERO; ROWS]; COLS]);
+        if op_a == Op::N
+            && op_b == Op::N
+            && top + ROWS <= a.rows()
+            && side + COLS <= b.cols()
+            && k <= a.cols()
+            && k <= b.rows()
+        {
+            for l in 0..k {
+                for v in 0..COLS {
+                    for u in 0..ROWS {
+                        sums[v][u] += a[(top + u, l)] * b[(l, side + v)];
+                    }
+                }
+            }
+        } else {
+            for l in 0..k {
+                let mut column = [T::ZERO; ROWS];
+                for u in 0..ROWS.min(m - top) {
+                    let (i, j) = shape_after(op_a, (top + u, l));
+                    column[u] = stored(op_a, a, i, j);
+                }
+                for v in 0..COLS {
+                    let (i, j) = shape_after(op_b, (l, side + v));
+                    let factor = stored(op_b, b, i, j);
+                    for u in 0..ROWS {
+                        sums[v][u] += column[u] * factor;
+                    }
+                }
+            }
+        }
+        for v in 0..COLS.min(n - side) {
+            for u in 0..ROWS.min(m - top) {
+                update(alpha, sums[v][u], beta, &mut c[(top + u, side + v)]);
             }
         }
     }

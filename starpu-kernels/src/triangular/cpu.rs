@@ -38,10 +38,14 @@ fn factor<T: Real>(mut a: MatrixMut<T>, first: usize) {
             for j in 0..n {
                 let mut column = [T::ZERO; SMALL];
                 column[j..n].copy_from_slice(&a.col(j)[j..]);
-                for earlier in &done[..j] { subtract(&mut column, earlier, earlier[j]); }
+                for earlier in &done[..j] {
+                    subtract(&mut column, earlier, earlier[j]);
+                }
                 check_pivot(column[j], first + j);
                 let root = column[j].sqrt();
-                for (done, value) in done[j].iter_mut().zip(column) { *done = value / root; }
+                for (done, value) in done[j].iter_mut().zip(column) {
+                    *done = value / root;
+                }
                 a.col_mut(j)[j..].copy_from_slice(&done[j][j..n]);
             }
         },
@@ -51,7 +55,9 @@ fn factor<T: Real>(mut a: MatrixMut<T>, first: usize) {
 #[inline(always)]
 fn subtract<T: Real, const N: usize>(from: &mut [T; N], x: &[T; N], times: T) {
     // A closure here might not be inlined, and so not get the wide instructions.
-for i in 0..N { from[i] -= x[i] * times; }
+    for i in 0..N {
+        from[i] -= x[i] * times;
+    }
 }
 
 /// Cuts `b` between its unknowns, or else between its systems.
@@ -105,8 +111,12 @@ fn solve<T: Real>(side: Side, op: Op, l: MatrixRef<T>, mut b: MatrixMut<T>) {
                 }
                 for (step, factors) in factors[..n].iter().enumerate() {
                     let mut x = done[step];
-                    for (earlier, &times) in done[..step].iter().zip(factors) { subtract(&mut x, earlier, times); }
-                    for (done, x) in done[step].iter_mut().zip(x) { *done = x * factors[step]; }
+                    for (earlier, &times) in done[..step].iter().zip(factors) {
+                        subtract(&mut x, earlier, times);
+                    }
+                    for (done, x) in done[step].iter_mut().zip(x) {
+                        *done = x * factors[step];
+                    }
                 }
                 for (step, x) in done[..n].iter().enumerate() {
                     match side {

@@ -26,7 +26,6 @@ pub trait Float: Real {
 
 macro_rules! float {
     ($ty:ident $bits:ident $($constant:ident: $kind:ty = $value:expr;)*) => {
-        #[expect(clippy::approx_constant, reason = "they are cut short on purpose")]
         impl Float for $ty {
             const ROUNDER: Self = 1.5 / $ty::EPSILON;
             $(const $constant: $kind = $value;)*

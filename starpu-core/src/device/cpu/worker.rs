@@ -85,7 +85,7 @@ fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Op
     'idle: loop {
         queues.sleep.start_searching();
         shared.progress.notify();
-queues.cores.settle(index);
+        queues.cores.settle(index);
         let mut since = Instant::now();
         loop {
             lingers = lingers
@@ -113,13 +113,13 @@ queues.cores.settle(index);
                 }
             } else if std::mem::take(&mut gives_way) || since.elapsed() > SEARCH {
                 queues.cores.vacate(index);
-queues.sleep.sleep(|| queues.has_work() || shared.is_stopped());
-queues.cores.settle(index);
+                queues.sleep.sleep(|| queues.has_work() || shared.is_stopped());
+                queues.cores.settle(index);
                 since = Instant::now();
                 continue;
             }
             // The submitter may need this core.
-            
+
             std::thread::yield_now();
         }
     }
