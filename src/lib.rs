@@ -38,4 +38,8 @@ mod manual {
     struct Language;
     #[doc = include_str!("../docs/runtime.md")]
     struct Runtime;
+    #[doc = include_str!("../docs/kernels.md")]
+    struct Kernels;
+    #[doc = include_str!("../docs/tutorial.md")]
+    struct Tutorial;
 }

@@ -14,7 +14,7 @@ const MAX_CPUS: usize = 4096;
 /// # extern crate starpu_core as starpu;
 /// let rt = starpu::Runtime::builder().cpus(2).devices(starpu::Target::Cuda, 0).build()?;
 /// assert_eq!(rt.cpus(), 2);
-/// # starpu::Result::Ok(())
+/// # Ok::<(), starpu::Error>(())
 /// ```
 #[derive(Default)]
 #[must_use]

@@ -12,7 +12,7 @@
 //!     std::thread::spawn(move || unsafe { (*loan.bytes()).fill(7) });
 //! })?;
 //! assert_eq!(*x.read()?, [7; 4]); // waits until the loan is dropped
-//! # starpu::Result::Ok(())
+//! # Ok::<(), starpu::Error>(())
 //! ```
 
 use std::sync::Arc;

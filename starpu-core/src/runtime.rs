@@ -43,7 +43,7 @@ const STACK: usize = 16 << 20;
 /// rt.submit(Task::closure(Mut(&x), |x| *x += 2))?;
 /// rt.submit(Task::closure(Mut(&x), |x| *x *= 10))?; // runs second, since both write x
 /// assert_eq!(*x.read()?, 30);
-/// # starpu_core::Result::Ok(())
+/// # Ok::<(), starpu_core::Error>(())
 /// ```
 pub struct Runtime {
     pub(crate) shared: Arc<Shared>,
@@ -228,7 +228,7 @@ impl Runtime {
     /// rt.wait_all()?;
     /// let record = &rt.take_profile()[0];
     /// assert!(record.id == id && record.submitted <= record.started && record.started <= record.ended);
-    /// # starpu_core::Result::Ok(())
+    /// # Ok::<(), starpu_core::Error>(())
     /// ```
     pub fn take_profile(&self) -> Vec<Record> {
         self.shared.recorder.as_ref().map(|recorder| recorder.take_profile()).unwrap_or_default()

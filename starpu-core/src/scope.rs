@@ -34,7 +34,7 @@ impl Runtime {
     ///     Ok(())
     /// })?;
     /// assert_eq!(mine, [1, 2, 3]);
-    /// # starpu_core::Result::Ok(())
+    /// # Ok::<(), starpu_core::Error>(())
     /// ```
     ///
     /// # Errors

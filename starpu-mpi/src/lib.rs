@@ -19,7 +19,7 @@
 //! let y = world.vector(world.size() - 1, 1000, |_| 1.0);
 //! world.submit(add::task(&x, &y))?; // the last rank runs it, once rank 0 has sent it x
 //! assert_eq!(y.read()?[999], 1000.0); // every rank gets the result
-//! # starpu::Result::Ok(())
+//! # Ok::<(), starpu::Error>(())
 //! ```
 
 mod cache;

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// # use starpu_core::Csr;
 /// let a = Csr::new(2, 3, vec![0, 1, 3], vec![2, 0, 1], vec![5.0, 6.0, 7.0])?;
 /// assert_eq!(&a.view().values()[a.view().row_range(1)], [6.0, 7.0]);
-/// # starpu_core::Result::Ok(())
+/// # Ok::<(), starpu_core::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Csr<T> {

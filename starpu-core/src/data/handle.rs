@@ -39,7 +39,7 @@ impl Drop for Owner {
 /// let x = Runtime::new()?.register(vec![0; 5]);
 /// x.split(2)[1].write()?.fill(7);
 /// assert_eq!(x.into_inner()?, [0, 0, 0, 7, 7]);
-/// # starpu_core::Result::Ok(())
+/// # Ok::<(), starpu_core::Error>(())
 /// ```
 pub struct Handle<'a, K: ?Sized> {
     pub(crate) owner: Arc<Owner>,

@@ -37,7 +37,7 @@ use crate::{Error, Result};
 /// let x = rt.variable(1);
 /// rt.submit(starpu::Task::closure(starpu::Mut(&x), |x| *x += 1))?;
 /// assert_eq!(*x.read()?, 2);
-/// # starpu::Result::Ok(())
+/// # Ok::<(), starpu::Error>(())
 /// ```
 pub trait Policy: Send + 'static {
     /// Takes a job that has become ready.
@@ -125,13 +125,16 @@ impl Policy for Stealing {
     }
 }
 
+/// Jobs in their order, each with its seconds.
+type TimedJobs = BTreeMap<Turn, (Job, f64)>;
+
 /// A job goes at once to the worker with the least `end + transfer`.
 #[derive(Default)]
 struct EarliestEnd {
     is_sorted: bool,
     arrivals: u64,
-    /// By worker: its jobs, each with its seconds, and the sum of those.
-    queues: Vec<(BTreeMap<Turn, (Job, f64)>, f64)>,
+    /// By worker: its jobs, and the sum of their seconds.
+    queues: Vec<(TimedJobs, f64)>,
     /// The parts that queued jobs will bring to each site, and for how many.
     expected: HashMap<(usize, Rect, usize), usize>,
 }

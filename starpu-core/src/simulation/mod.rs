@@ -15,7 +15,7 @@
 //! }
 //! let outcome = platform.run(&graph, policy::named("lookahead")?)?;
 //! assert_eq!((outcome.tasks, (outcome.seconds * 1e3).round()), (vec![0, 10], 21.0)); // one copy, and ten tasks
-//! # starpu::Result::Ok(())
+//! # Ok::<(), starpu::Error>(())
 //! ```
 
 mod engine;

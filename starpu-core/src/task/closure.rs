@@ -144,7 +144,7 @@ impl<'a> Task<'a> {
     /// let (x, total) = (rt.register(vec![1, 2, 3]), rt.variable(0));
     /// rt.submit(Task::closure((&x, Mut(&total)), |(x, total)| *total = x.iter().sum()))?;
     /// assert_eq!(*total.read()?, 6);
-    /// # starpu_core::Result::Ok(())
+    /// # Ok::<(), starpu_core::Error>(())
     /// ```
     #[inline]
     pub fn closure<A, F, R>(data: A, body: F) -> Self

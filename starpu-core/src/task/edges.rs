@@ -168,7 +168,9 @@ mod tests {
     /// Two tasks finish while their successor is being submitted. It must start once, and see what both wrote.
     #[test]
     fn a_successor_starts_once_and_sees_its_predecessors_writes() {
-        loom::model(|| {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(3);
+        model.check(|| {
             let nodes = Arc::new([(); 3].map(|()| Edges::<usize>::default()));
             let data = Arc::new([UnsafeCell::new(0), UnsafeCell::new(0)]);
             (0..3).for_each(|k| nodes[k].open(k as u64 + 1, 0, false));

@@ -62,7 +62,7 @@ fn operations<T>(op_a: Op, _: Op, _: T, a: (usize, usize), _: (usize, usize), _:
 /// let (a, c) = (rt.register(Matrix::from_vec(1, 2, vec![3.0, 4.0])?), rt.temporary_matrix(1, 1));
 /// rt.submit(gemm::task(Op::N, Op::T, 1.0, &a, &a, 0.0, &c))?;
 /// assert_eq!(c.read()?[(0, 0)], 25.0);
-/// # starpu_core::Result::Ok(())
+/// # Ok::<(), starpu_core::Error>(())
 /// ```
 #[codelet(
     cpu = cpu::gemm, cuda = cublas::gemm,
