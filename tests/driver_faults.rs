@@ -6,6 +6,7 @@ use std::ffi::{c_int, c_long};
 
 use starpu::ErrorKind;
 use starpu::native::cudarc::driver::sys;
+use starpu::policy::{Job, Machine, Policy};
 use starpu::prelude::*;
 
 #[codelet]
@@ -91,12 +92,26 @@ fn a_failed_call_is_an_error_or_is_recovered_from_and_never_a_wrong_result() {
     }
 }
 
+/// Chooses the device for every task, whatever the predictions.
+struct OnCuda(Vec<Job>);
+
+impl Policy for OnCuda {
+    fn push(&mut self, job: Job, _: &Machine) {
+        self.0.push(job);
+    }
+
+    fn pop(&mut self, worker: usize, machine: &Machine) -> Option<Job> {
+        self.0.pop_if(|_| machine.target(worker) == Target::Cuda)
+    }
+}
+
 /// With no `.on(..)`, a task that its device cannot start runs on the CPU.
 fn a_device_that_cannot_build_changes_no_answer(fail: impl Fn(c_long)) {
     let on_cpu = |nth| {
-        let rt = Runtime::builder().devices(Target::Cuda, 1).devices(Target::OpenCl, 0).build().unwrap();
+        let builder = Runtime::builder().devices(Target::Cuda, 1).devices(Target::OpenCl, 0);
+        let rt = builder.policy(OnCuda(Vec::new())).build().unwrap();
         let x = rt.temporary(1);
-        rt.devices(Target::Cuda).unwrap();
+        rt.links(Target::Cuda).unwrap();
         fail(nth);
         rt.submit(count_up::task(&x)).and_then(|_| rt.wait_all()).unwrap();
         fail(0);

@@ -135,6 +135,11 @@ impl Coherence {
         (!expected.contains(&place)).then_some(expected[0])
     }
 
+    /// The place of the last task so far that writes the root.
+    pub fn expected_writer(&self) -> Place {
+        Place(self.expected[0].load(Ordering::Relaxed))
+    }
+
     pub fn reuse(&self) -> f64 {
         f32::from_bits(self.reuse.load(Ordering::Relaxed)).into()
     }

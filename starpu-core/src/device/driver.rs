@@ -199,10 +199,8 @@ impl Driver<'_> {
         if let Some(since) = since.filter(|_| moved > 0) {
             self.stopwatch.watch_upload(self.device, serial, moved, since);
         }
-        let is_isolated = sample.is_some();
-        if is_isolated && !self.flights.is_empty() {
-            self.streams.isolate(launched.stream, false)?;
-        }
+        // A task that cannot be kept apart from the others still runs, and is no sample.
+        *sample = sample.filter(|_| self.flights.is_empty() || self.streams.isolate(launched.stream, false).is_ok());
         *watched = is_watched.then(Instant::now);
         self.open.1 += moved as f64 + estimate.operations / 16.0;
 
@@ -216,7 +214,8 @@ impl Driver<'_> {
             }
         }
         *watched = watched.map(|start| start + launched.building);
-        result.and_then(|()| if is_isolated { self.streams.isolate(launched.stream, true) } else { Ok(()) })
+        *sample = sample.filter(|_| result.is_ok() && self.streams.isolate(launched.stream, true).is_ok());
+        result
     }
 
     fn close_batch(&mut self) {

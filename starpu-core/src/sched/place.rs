@@ -9,8 +9,8 @@ use super::Demand;
 use super::machine::Sites;
 use crate::device::Device;
 use crate::runtime::Shared;
-use crate::task::node::Header;
-use crate::task::{Access, Estimate, Request};
+use crate::task::node::{Arg, Header};
+use crate::task::{Access, Estimate};
 use crate::{Error, ErrorKind, Result, Target};
 
 /// The CPU workers, or one device.
@@ -88,11 +88,10 @@ impl Shared {
     }
 
     fn cpu_can_run(&self, task: &Header) -> bool {
-        let Request { target, device } = task.request;
         self.config.cpus > 0
             && task.codelet().cpu.is_some()
-            && target.is_none_or(|only| only == Target::Cpu)
-            && device.is_none_or(|index| index == 0)
+            && task.request.target.is_none_or(|only| only == Target::Cpu)
+            && task.request.allows_device(0)
     }
 
     /// Whether a device takes tasks that the CPU could run too.
@@ -115,8 +114,7 @@ impl Shared {
             let Ok(devices) = self.devices.of(self, target).inspect_err(|why| reasons.push((*why).to_owned())) else {
                 continue;
             };
-            let asked =
-                |device: &&Arc<Device>| task.request.device.is_none_or(|k| usize::from(k) == device.place.index());
+            let asked = |device: &&Arc<Device>| task.request.allows_device(device.place.index());
             if !devices.iter().any(|device| asked(&device)) {
                 reasons.push(format!("there are only {} {target} devices", devices.len()));
             }
@@ -207,11 +205,20 @@ impl Shared {
             });
             Some((place, machine.time_at((class, sites), site)?, fetch.sum::<f64>()))
         });
-        // Like devices share out what is queued for them.
+        // Like devices share out what is queued for them, except that a chain waits for its own tasks wherever it goes.
+        let continues_at = |place| {
+            task.args.iter().filter(|arg| arg.access != Access::Read).any(|Arg { part, .. }| {
+                part.bytes() == part.root.bytes() && part.root.coherence.expected_writer() == place
+            })
+        };
         let least =
             places.iter().filter(|&&place| place != Place::CPU).map(|&place| self.devices.at(place).queue.len()).min();
         let queued = |place| {
-            if place == Place::CPU { 0 } else { self.devices.at(place).queue.len().saturating_sub(least.unwrap_or(0)) }
+            if place == Place::CPU || continues_at(place) {
+                0
+            } else {
+                self.devices.at(place).queue.len().saturating_sub(least.unwrap_or(0))
+            }
         };
         let cost = |&(place, run, fetch): &(Place, f64, f64)| run * (1.0 + queued(place) as f64 / 64.0) + fetch;
         let (place, ..) = options.clone().min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("there is a site");

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 
 /// The samples that are kept. Their median shrugs off two slow ones, and follows three.
 const SAMPLES: usize = 5;
+/// Timing a task drains its device's pipeline, so brief ones are timed about once in this many seconds of them.
+const SAMPLE_EVERY: f64 = 0.02;
 /// A link is measured again after this many seconds.
 const LINK_LIFE: u64 = 30 * 86_400;
 /// The sizes of the copies that measure it.
@@ -160,8 +162,10 @@ impl Timings {
     pub(super) fn wants_sample(&mut self, id: ClassId, site: usize) -> bool {
         let cells = &mut self.classes[id].cells;
         cells.resize(cells.len().max(site + 1), Cell::default());
-        cells[site].started += 1;
-        cells[site].started <= 3 || cells[site].started.is_multiple_of(64)
+        let Cell { seconds, started, .. } = &mut cells[site];
+        *started += 1;
+        let period = (SAMPLE_EVERY / *seconds).clamp(64.0, 4096.0) as u64;
+        *started <= 3 || started.is_multiple_of(period.next_power_of_two())
     }
 
     pub(super) fn record(&mut self, id: ClassId, sites: &[Site], site: usize, seconds: f64, now: f64) {

@@ -1,6 +1,7 @@
 //! A task before it is submitted.
 
 use std::fmt;
+use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -33,7 +34,14 @@ pub(super) struct Argument<'a> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Request {
     pub target: Option<Target>,
-    pub device: Option<u16>,
+    /// The device, counted from 1 so that it takes one byte.
+    device: Option<NonZeroU8>,
+}
+
+impl Request {
+    pub fn allows_device(self, index: usize) -> bool {
+        self.device.is_none_or(|number| usize::from(number.get()) == index + 1)
+    }
 }
 
 /// Names a submitted task.
@@ -85,7 +93,8 @@ impl<'a> Task<'a> {
 
     /// Runs the task on one device: the one at `index` among [`Runtime::devices`] of that target.
     pub fn on_device(mut self, target: Target, index: usize) -> Self {
-        self.request = Request { target: Some(target), device: Some(index.try_into().unwrap_or(u16::MAX)) };
+        let number = NonZeroU8::MIN.saturating_add(index.try_into().unwrap_or(u8::MAX));
+        self.request = Request { target: Some(target), device: Some(number) };
         self
     }
 

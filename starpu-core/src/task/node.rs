@@ -31,6 +31,10 @@ pub(crate) struct Node {
     state: UnsafeCell<State>,
 }
 
+// Every pending task holds one, and a fourth cache line would be a third more memory to fill.
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Node>() <= 192);
+
 /// What is fixed at submission. Anyone who knows that the node is unfinished may read it.
 #[derive(Default)]
 pub(crate) struct Header {

@@ -154,6 +154,7 @@ pub fn gemm<T: Scalar>(op_a: Op, op_b: Op, alpha: T, a: MatrixRef<T>, b: MatrixR
 /// thread sums a tile in registers, over `k` steps.
 #[codelet(target = "cuda,opencl", fast_math)]
 #[expect(clippy::too_many_arguments, reason = "they are `gemm`'s")]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the arrays in registers")]
 fn gemm_by_threads<T: Scalar>(
     op_a: Op,
     op_b: Op,
