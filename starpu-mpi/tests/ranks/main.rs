@@ -100,6 +100,8 @@ fn main() {
         {
             let output = common::mpirun(ranks, transport, std::env::current_exe().unwrap())
                 .args(["--case", name])
+                // Otherwise glibc keeps some freed tiles for each thread, and they count as the rank's.
+                .env("MALLOC_MMAP_THRESHOLD_", "1048576")
                 .output()
                 .unwrap();
             assert!(
