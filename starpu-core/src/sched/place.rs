@@ -9,7 +9,7 @@ use super::Demand;
 use super::machine::Sites;
 use crate::device::Device;
 use crate::runtime::Shared;
-use crate::task::node::{Arg, Header};
+use crate::task::node::Header;
 use crate::task::{Access, Estimate};
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -193,32 +193,43 @@ impl Shared {
         machine.timings.refresh(class, &machine.sites, machine.now);
         if sites == 0 {
             return Placement::At(places[0], "a policy sees only 63 devices".into());
-        } else if self.scheduler.is_chosen || machine.least_time((class, sites)) > BRIEF {
+        }
+        // Between devices of one kind, the timings of a small task differ by little but noise.
+        let first = self.site(machine, places[0]);
+        let is_small = task.request.target.is_some()
+            && demand.estimate.operations > 0.0
+            && machine.sites[first].guess(&demand) <= BRIEF;
+        if self.scheduler.is_chosen || !is_small && machine.least_time((class, sites)) > BRIEF {
             return Placement::Planned(Box::new((demand, sites)));
         }
-        let options = (0..machine.sites.len()).filter_map(|site| {
-            let place = machine.sites[site].place;
-            let fetch = task.args.iter().map(|arg| {
-                let (coherence, bytes) = (&arg.part.root.coherence, arg.part.bytes());
-                let way = |from: Place| machine.link(from).seconds(bytes) + machine.link(place).seconds(bytes);
-                coherence.expected_source(place).map_or(0.0, way) / coherence.reuse().max(1.0)
+        // A chain waits for its own tasks wherever it goes, so it does not leave its device for another of the kind.
+        let mut written = task.args.iter().filter(|arg| arg.access != Access::Read).map(|arg| &arg.part);
+        let chain = written
+            .find(|part| part.bytes() == part.root.bytes())
+            .map(|part| part.root.coherence.expected_writer())
+            .filter(|&place| {
+                machine
+                    .sites
+                    .iter()
+                    .enumerate()
+                    .any(|(k, site)| site.place == place && machine.time_at((class, sites), k).is_some())
             });
-            Some((place, machine.time_at((class, sites), site)?, fetch.sum::<f64>()))
-        });
-        // Like devices share out what is queued for them, except that a chain waits for its own tasks wherever it goes.
-        let continues_at = |place| {
-            task.args.iter().filter(|arg| arg.access != Access::Read).any(|Arg { part, .. }| {
-                part.bytes() == part.root.bytes() && part.root.coherence.expected_writer() == place
-            })
-        };
+        let is_rival = |place: Place| chain.is_some_and(|chain| place != chain && place.target() == chain.target());
+        let options =
+            (0..machine.sites.len()).filter(|&site| !is_rival(machine.sites[site].place)).filter_map(|site| {
+                let place = machine.sites[site].place;
+                let fetch = task.args.iter().map(|arg| {
+                    let (coherence, bytes) = (&arg.part.root.coherence, arg.part.bytes());
+                    let way = |from: Place| machine.link(from).seconds(bytes) + machine.link(place).seconds(bytes);
+                    coherence.expected_source(place).map_or(0.0, way) / coherence.reuse().max(1.0)
+                });
+                Some((place, machine.time_at((class, sites), site)?, fetch.sum::<f64>()))
+            });
+        // Like devices share out what is queued for them.
         let least =
             places.iter().filter(|&&place| place != Place::CPU).map(|&place| self.devices.at(place).queue.len()).min();
         let queued = |place| {
-            if place == Place::CPU || continues_at(place) {
-                0
-            } else {
-                self.devices.at(place).queue.len().saturating_sub(least.unwrap_or(0))
-            }
+            if place == Place::CPU { 0 } else { self.devices.at(place).queue.len().saturating_sub(least.unwrap_or(0)) }
         };
         let cost = |&(place, run, fetch): &(Place, f64, f64)| run * (1.0 + queued(place) as f64 / 64.0) + fetch;
         let (place, ..) = options.clone().min_by(|a, b| cost(a).total_cmp(&cost(b))).expect("there is a site");
