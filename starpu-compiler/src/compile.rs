@@ -63,10 +63,11 @@ pub fn compile(
     let whole = without_facts(&body);
     tidy::remove_dead_code(&tables, &mut body, false);
     let is_for_cpu = options.targets[0] && options.versions[0].is_none();
+    let mut on_cpu = body.clone();
     let plans = match options.vectorize {
         Some(false) => lanes::Plans::new(),
         _ if !is_for_cpu => lanes::Plans::new(),
-        wanted => lanes::plan(&mut tables, &body, wanted.is_some()),
+        wanted => lanes::plan(&mut tables, &mut on_cpu, wanted.is_some()),
     };
     let mut host = rust::estimate(&tables, &whole, &plans, &overwrites);
     each_stmt(&body, &mut |stmt| match &stmt.kind {
@@ -83,13 +84,11 @@ pub fn compile(
         }
     });
     if is_for_cpu {
-        let (mut body, mut swept) = (body.clone(), Vec::new());
-        // What a sweep reads must keep its name.
-        for sweep in plans.values().filter_map(|plan| plan.sweep.as_ref()) {
-            each_stmt(&sweep.body, &mut |stmt| stmt.kind.each_read(&mut |var| swept.push(var)));
-        }
-        tidy::fold_temporaries(&tables, &mut body, &swept);
-        variant.sources[0] = rust::cpu(&tables, &body, &plans);
+        // What a sweep captures must keep its name.
+        let sweeps = plans.values().filter_map(|plan| plan.sweep.as_ref());
+        let captured: Vec<_> = sweeps.flat_map(|sweep| sweep.captures.keys().copied()).collect();
+        tidy::fold_temporaries(&tables, &mut on_cpu, &captured);
+        variant.sources[0] = rust::cpu(&tables, &on_cpu, &plans);
     }
     if options.has_devices() {
         let mut split = split(&mut tables, body);

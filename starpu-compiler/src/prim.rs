@@ -68,6 +68,11 @@ impl Prim {
         }
     }
 
+    /// The signed integer of the same size.
+    pub fn signed(self) -> Self {
+        [I8, I16, I32, I64][self.bytes().ilog2() as usize]
+    }
+
     /// The least and the greatest value of an integer or of `bool`.
     pub fn range(self) -> (i128, i128) {
         match self {

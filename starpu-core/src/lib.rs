@@ -55,8 +55,7 @@ pub mod policy {
 pub mod __private {
     pub use std::mem::MaybeUninit;
 
-    pub use crate::device::cpu::lanewise::{self, Saturate};
-    pub use crate::device::cpu::{Aligned, Copies, Nest, Row, atomic, sweep};
+    pub use crate::device::cpu::{Aligned, Body, Copies, Lanes, Lent, Mask, Nest, Rows, Vector, atomic, sweep};
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;
     pub use crate::task::{

@@ -82,10 +82,7 @@ impl Printer<'_> {
             Node::Int(_) | Node::Float(_) => self.literal(expr),
             Node::Var(var) => self.var(*var),
             Node::Load(access) => self.access(access),
-            Node::Op(op @ (Op::Nth | Op::NthBack), args) => {
-                let distance = args[1].mul(&args[2]).cast(expr.ty);
-                self.expr(&args[0].binary(if *op == Op::Nth { Op::Add } else { Op::Sub }, &distance))
-            }
+            Node::Op(Op::Nth | Op::NthBack, _) => self.expr(&expr.in_plain_operations()),
             Node::Op(op @ (Op::Shl | Op::Shr), args) => {
                 let amount = args[1].cast(Prim::U32).and(&Expr::int((expr.ty.bits() - 1).into(), Prim::U32));
                 let printed = [self.expr(&args[0]), self.expr(&amount)];
@@ -215,7 +212,7 @@ impl Printer<'_> {
             Op::Thread(what) => self.dialect.thread(what),
             Op::Shuffle if self.dialect == Dialect::Cuda => format!("({ty})__shfl_xor_sync(~0U, {a}, {b})"),
             Op::Shuffle => a.to_owned(),
-            Op::Lanewise(_) | Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
+            Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
                 unreachable!("these do not reach C")
             }
         }

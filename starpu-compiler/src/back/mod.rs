@@ -7,7 +7,9 @@ mod names;
 pub mod rust;
 mod rust_expr;
 pub mod rust_host;
+mod rust_lanes;
 mod rust_loops;
+mod rust_vectors;
 
 /// Lines of code, indented by their braces.
 #[derive(Default)]

@@ -125,7 +125,7 @@ impl<'t> Printer<'t> {
         self.out.line("}");
     }
 
-    fn stmt(&mut self, stmt: &Stmt) {
+    pub(super) fn stmt(&mut self, stmt: &Stmt) {
         let (rust, tables) = (self.rust, self.rust.0);
         let line = match &stmt.kind {
             Kind::Let(var, value) => format!("let {} = {};", rust.var(*var), rust.expr(value)),
@@ -158,16 +158,16 @@ impl<'t> Printer<'t> {
             Kind::Atomic(access, op, value) => {
                 let combined = op.map_or("value".to_owned(), |op| rust.combine(op, value.ty, "old", "value"));
                 let update = match self.copied.contains(&access.buffer) {
-                    true => format!("{}_copy.update", rust.buffer(access.buffer)),
-                    false => "atomic::update".to_owned(),
+                    true => format!("{}_copy.update({}", rust.buffer(access.buffer), rust.expr(&access.position())),
+                    false => format!("atomic::update({}", rust.pointer(access)),
                 };
-                format!("{{ let value = {}; {update}({}, |old| {combined}); }}", rust.expr(value), rust.pointer(access))
+                format!("{{ let value = {}; {update}, |old| {combined}); }}", rust.expr(value))
             }
             Kind::Check(condition, site, values) => {
                 format!(
                     "if {} {{ return Err(fault(SITES[{site}], &[{}])); }}",
                     rust.expr(&condition.not()),
-                    join(values.iter().map(|value| rust.bits(value)))
+                    join(values.iter().map(|value| rust.bits(&rust.expr(value), value.ty)))
                 )
             }
             Kind::Break(label) => format!("break 'l{label};"),
@@ -180,14 +180,8 @@ impl<'t> Printer<'t> {
                 }
                 "}".to_owned()
             }
-            Kind::Block(label, body) => return self.braces(format!("'l{label}:"), body),
-            Kind::Loop(body) => return self.braces("loop".to_owned(), body),
-            Kind::For(each) => {
-                return self.braces(
-                    format!("for {} in {}..{}", rust.var(each.var), rust.expr(&each.start), rust.expr(&each.end)),
-                    &each.body,
-                );
-            }
+            Kind::Block(_, body) | Kind::Loop(body) => return self.braces(rust.head(&stmt.kind), body),
+            Kind::For(each) => return self.braces(rust.head(&stmt.kind), &each.body),
             Kind::Parallel(each) if each.kind == Parallelism::Lanes => {
                 each.axes.iter().rev().for_each(|(var, count)| {
                     self.out.line(format!("for {} in 0..{} {{", rust.var(*var), rust.expr(count)))

@@ -38,7 +38,7 @@ impl Rust<'_> {
             [] => element,
             _ => format!(
                 "{element}.byte_add({}).cast::<{}>()",
-                self.expr(&self.0.path_offset(access)),
+                self.expr(&self.0.path_offset(access, 1)),
                 self.0.scalar_at(access).name()
             ),
         }
@@ -53,8 +53,19 @@ impl Rust<'_> {
     }
 
     /// A value as the 64 bits that a failure's message takes.
-    pub fn bits(self, value: &Expr) -> String {
-        format!("{}{} as u64", self.expr(value), if value.ty.is_float() { ".to_bits()" } else { "" })
+    pub fn bits(self, value: &str, ty: Prim) -> String {
+        format!("{value}{} as u64", if ty.is_float() { ".to_bits()" } else { "" })
+    }
+
+    /// What stands before the braces of a block or of a serial loop.
+    pub fn head(self, kind: &Kind) -> String {
+        match kind {
+            Kind::Block(label, _) => format!("'l{label}:"),
+            Kind::For(each) => {
+                format!("for {} in {}..{}", self.var(each.var), self.expr(&each.start), self.expr(&each.end))
+            }
+            _ => "loop".to_owned(),
+        }
     }
 
     /// The result can take a method call with no more brackets.
@@ -83,7 +94,8 @@ impl Rust<'_> {
         self.operation(op, ty, &[], &[total.to_owned(), more.to_owned()])
     }
 
-    fn operation(self, op: Op, result: Prim, args: &[Expr], printed: &[String]) -> String {
+    /// An operation, on the text of its operands.
+    pub fn operation(self, op: Op, result: Prim, args: &[Expr], printed: &[String]) -> String {
         let ty = result.name();
         let [a, b, c] = [0, 1, 2].map(|k| printed.get(k).map_or("", String::as_str));
         let infix = |sign| format!("({a} {sign} {b})");
@@ -135,8 +147,6 @@ impl Rust<'_> {
             ),
             Op::Input(Input::Value(offset)) => format!("(*values.add({offset}).cast::<{ty}>())"),
             Op::Input(Input::Shape(view, field)) => format!("views[{view}].{field}"),
-            Op::Lanewise("saturate") => format!("{ty}::saturate({a})"),
-            Op::Lanewise(name) => format!("lanewise::{name}({})", printed.join(", ")),
             Op::Thread(_) | Op::Shuffle => unreachable!("only kernels have threads"),
         }
     }

@@ -1,10 +1,9 @@
-//! Parallel loops on the CPU: a closure that runs one row of iterations, for the runtime to share out.
+//! Parallel loops on the CPU: a closure that runs some rows of iterations, for the runtime to share out.
 
 use super::join;
 use super::rust::Printer;
 use crate::ir::*;
 use crate::plan::cost::{Foresight, Measure};
-use crate::plan::lanes::Sweep;
 use crate::plan::scatter::scattered;
 
 impl Printer<'_> {
@@ -15,10 +14,11 @@ impl Printer<'_> {
         let work = rust.expr(&Foresight::new(tables, Measure::Work).cost(&each.body, &each.axes).operations);
         let count =
             |axis: usize| each.axes.get(axis).map_or("1".to_owned(), |axis| format!("{} as u64", rust.expr(&axis.1)));
-        let (counts, width, in_order) =
-            (join((0..3).map(count)), sweep.map_or(1, |sweep| sweep.width), rust.expr(&each.in_order));
+        let (counts, units, in_order) =
+            (join((0..3).map(count)), sweep.map_or(0, |sweep| sweep.units), rust.expr(&each.in_order));
+        self.out.line("{");
         each.fallback.then(|| self.out.line("PROGRAM.note_fallback();"));
-        self.out.line(format!("let nest = Nest::new([{counts}], ({work} + 1.0) / {gain:.1}, {width}, {in_order})?;"));
+        self.out.line(format!("let nest = Nest::new([{counts}], ({work} + 1.0) / {gain:.1}, {units}, {in_order})?;"));
 
         let copied = scattered(tables, each);
         self.copied = copied.iter().map(|copied| copied.0).collect();
@@ -32,41 +32,35 @@ impl Printer<'_> {
                 .line(format!("let {name}_copies = &Copies::new({shape}, {}, &nest);", rust.expr(&op.identity(ty))));
         }
 
-        let list = |item: &dyn Fn(VarId, Op) -> String| {
-            each.reductions.iter().map(|&(var, op)| item(var, op) + ", ").collect::<String>()
+        let tuple = |item: &dyn Fn(VarId, Op) -> String| {
+            format!("({})", each.reductions.iter().map(|&(var, op)| item(var, op) + ", ").collect::<String>())
         };
         let (totals, types) =
-            (list(&|var, _| format!("mut {}", rust.var(var))), list(&|var, _| tables.vars[var].ty.name().to_owned()));
-        let result = format!("Ok(({}))", list(&|var, _| rust.var(var)));
+            (tuple(&|var, _| format!("mut {}", rust.var(var))), tuple(&|var, _| tables.vars[var].ty.name().to_owned()));
+        let (so_far, body) =
+            (tuple(&|var, _| rust.var(var)), sweep.map(|sweep| self.body(each, sweep, (&totals, &types))));
         let method = match each.reductions.is_empty() {
             true => "run(".to_owned(),
-            false => format!("reduce(({}), ", list(&|var, op| rust.expr(&op.identity(tables.vars[var].ty)))),
+            false => format!("reduce({}, ", tuple(&|var, op| rust.expr(&op.identity(tables.vars[var].ty)))),
         };
-        // The version to fall back on is not worth compiling three times.
-        let wrapper = if each.fallback { "Isa::baseline(" } else { "Isa::each(#[inline(always)] " };
-        self.out.line(format!("nest.{method}&{wrapper}move |((run, y, z), ({totals})): (Row, ({types})), fused| {{"));
-        for (axis, from) in each.axes.iter().skip(1).zip(["y", "z"]) {
-            self.out.line(format!("let {} = {from} as usize;", rust.var(axis.0)));
-        }
+        // A sweep picks its own instructions, and the version to fall back on is not worth compiling three times.
+        let wrapper = if each.fallback || sweep.is_some() { "(" } else { "Isa::best(#[inline(always)] " };
+        self.out.line(format!("nest.{method}&{wrapper}move |(rows, {totals}): (Rows, {types})| {{"));
         for name in copied.iter().map(|copied| rust.buffer(copied.0)) {
-            self.out.line(format!("let {name}_copy = {name}_copies.lend(); let {name} = {name}_copy.start();"));
+            self.out.line(format!("let {name}_copy = {name}_copies.lend();"));
         }
-        if let Some(Sweep { width, start, blocks, count, fused, body }) = sweep {
-            let [start, blocks, count, fused] = [start, blocks, count, fused].map(|var| rust.var(*var));
-            self.out.line(format!("let {fused} = fused;"));
-            self.out.line(format!(
-                "sweep::<{width}, _>(run, ({}), #[inline(always)] |{start}, {blocks}, {count}, ({totals})| {{",
-                list(&|var, _| rust.var(var))
-            ));
-            self.block(body);
-            self.out.line(result);
-            self.out.line("})");
+        if let Some((sweep, body)) = sweep.zip(body) {
+            let bypass = sweep.streamed.as_ref().map_or("false".to_owned(), |(_, access)| {
+                format!("nest.outgrows_cache({})", tables.scalar_at(access).bytes())
+            });
+            self.out.line(format!("sweep::<{units}, {}, _>({body}, rows, {bypass}, {so_far})", units.div_ceil(2)));
         } else {
-            self.braces(
-                format!("for {} in run.start as usize..run.end as usize", rust.var(each.axes[0].0)),
-                &each.body,
-            );
-            self.out.line(result);
+            let [x, y, z] = [0, 1, 2].map(|axis| each.axes.get(axis).map_or("_".to_owned(), |axis| rust.var(axis.0)));
+            self.out.line(format!("let (run, ys, {z}) = rows;"));
+            self.out.line(format!("for {y} in ys {{"));
+            self.braces(format!("for {x} in run.clone()"), &each.body);
+            self.out.line("}");
+            self.out.line(format!("Ok({so_far})"));
         }
         let merge = |(k, &(var, op)): (usize, &(VarId, Op))| {
             format!(
@@ -88,6 +82,7 @@ impl Printer<'_> {
                 rust.combine(op, ty, "old", "value")
             ));
         }
+        self.out.line("}");
         self.copied.clear();
     }
 }

@@ -49,8 +49,6 @@ pub enum Op {
     Bits,
     /// A method that both languages have, by its Rust name.
     Math(&'static str),
-    /// A function of `starpu_core`'s `lanewise`, which is fit for vector lanes.
-    Lanewise(&'static str),
     /// On CUDA, its first operand as the thread has it whose number differs in the bits of the second.
     Shuffle,
     /// `a + k * step`, for `usize`s `k` and `step`, which is known to fit the type.
@@ -216,6 +214,19 @@ impl Expr {
     /// `self + k`, which is known to fit.
     pub fn advance(&self, k: &Self) -> Self {
         self.nth(k, &Self::index(1))
+    }
+
+    /// The same integer, with its last step in the operators that every target has.
+    pub fn in_plain_operations(&self) -> Self {
+        let Node::Op(op, args) = &*self.node else { return self.clone() };
+        match (op, &args[..]) {
+            (Op::Neg, [a]) => Self::int(0, a.ty).sub(a),
+            (Op::Nth, [a, k, step]) => a.add(&k.mul(step).cast(a.ty)),
+            (Op::NthBack, [a, k, step]) => a.sub(&k.mul(step).cast(a.ty)),
+            (Op::Count, [a, b]) => b.binary(Op::Max, a).sub(a).cast(a.ty.unsigned()).cast(self.ty),
+            (Op::Opaque, [a]) => a.clone(),
+            _ => self.clone(),
+        }
     }
 
     pub fn all(conditions: impl IntoIterator<Item = Self>) -> Self {

@@ -305,14 +305,20 @@ impl Tables {
         *prim
     }
 
-    /// Bytes from an element to where a path leads.
-    pub fn path_offset(&self, access: &Access) -> Expr {
+    /// The distance from the start of a buffer to where an access leads, in units of so many bytes.
+    pub fn offset(&self, access: &Access, unit: u64) -> Expr {
+        let size = Expr::index(self.measure(&self.buffers[access.buffer].element).0 / unit);
+        access.position().mul(&size).add(&self.path_offset(access, unit))
+    }
+
+    /// The same from the start of the element.
+    pub fn path_offset(&self, access: &Access, unit: u64) -> Expr {
         let (mut layout, mut offset) = (&self.buffers[access.buffer].element, Expr::index(0));
         for step in &access.path {
             let next = self.step(layout, step);
             offset = offset.add(&match (layout, step) {
-                (Layout::Struct(id), Step::Field(k)) => Expr::index(self.structs[*id].fields[*k].2),
-                (_, Step::Index(index)) => index.mul(&Expr::index(self.measure(next).0)),
+                (Layout::Struct(id), Step::Field(k)) => Expr::index(self.structs[*id].fields[*k].2 / unit),
+                (_, Step::Index(index)) => index.mul(&Expr::index(self.measure(next).0 / unit)),
                 _ => unreachable!("a path follows its layout"),
             });
             layout = next;

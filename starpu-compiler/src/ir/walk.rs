@@ -79,6 +79,20 @@ impl Kind {
         }
     }
 
+    /// Calls `visit` on each load and store that the statement itself makes.
+    pub fn each_access(&self, visit: &mut impl FnMut(&Access)) {
+        for expr in self.exprs() {
+            expr.each(&mut |expr| {
+                if let Node::Load(access) = &*expr.node {
+                    visit(access)
+                }
+            });
+        }
+        if let Self::Assign(Target::Memory(access), ..) | Self::Atomic(access, ..) = self {
+            visit(access);
+        }
+    }
+
     /// Calls `visit` on each buffer that the statement itself uses, and says whether it may read it.
     pub fn each_buffer(&self, visit: &mut impl FnMut(BufferId, bool)) {
         for expr in self.exprs() {

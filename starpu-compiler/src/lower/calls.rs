@@ -305,9 +305,8 @@ impl<'l> Lower<'l> {
     }
 
     fn view(&self, first: &Access, [rows, cols, ld, tag]: [Expr; 4]) -> (BufferId, [Expr; 5]) {
-        let size = Expr::index(self.tables.measure(&self.tables.buffers[first.buffer].element).0);
         let ld = if ld.is(0) { rows.clone() } else { ld };
-        (first.buffer, [first.position().mul(&size).add(&self.tables.path_offset(first)), rows, cols, ld, tag])
+        (first.buffer, [self.tables.offset(first, 1), rows, cols, ld, tag])
     }
 
     /// Adds a by-value argument, laid out as the runtime's `Pack` has it.

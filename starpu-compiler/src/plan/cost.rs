@@ -41,17 +41,16 @@ pub fn own_weight(expr: &Expr) -> f64 {
         ["abs", "floor", "ceil", "trunc", "copysign", "mul_add", "count_ones", "leading_zeros", "trailing_zeros"];
     match &*expr.node {
         Node::Op(Op::Math(name), _) if QUICK.contains(name) => 1.0,
-        Node::Op(Op::Div | Op::Rem | Op::Math("sqrt" | "round" | "round_ties_even") | Op::Lanewise("saturate"), _) => {
-            8.0
-        }
-        Node::Op(Op::Math(_) | Op::Lanewise(_), _) => 40.0,
+        Node::Op(Op::Div | Op::Rem | Op::Math("sqrt" | "round" | "round_ties_even"), _) => 8.0,
+        Node::Op(Op::Math(_), _) => 40.0,
         Node::Op(Op::Opaque | Op::Input(_), _) => 0.0,
         Node::Op(..) | Node::Load(_) => 1.0,
         _ => 0.0,
     }
 }
 
-fn weight(expr: &Expr) -> f64 {
+/// The cost of all its steps.
+pub fn weight(expr: &Expr) -> f64 {
     let mut total = 0.0;
     expr.each(&mut |expr| total += own_weight(expr));
     total

@@ -1,99 +1,117 @@
-//! Runs the iterations of a CPU loop side by side, in vector lanes.
+//! Plans how the iterations of a CPU loop run side by side, each in one lane of `starpu_core`'s vectors.
 //!
-//! Stable Rust has no portable vectors, but LLVM vectorizes any short loop with no inner loop, no exit and no doubt
-//! about aliasing. So a body is cut into such *lane loops*, each over the same block of iterations. What is the same
-//! for all lanes, inner loops above all, stands between them, and the lanes' own variables cross in arrays.
-//!
-//! `survey` finds what varies, `prepare` rewrites what would not vectorize, `gain` decides, and `fission` cuts.
+//! `survey` finds what differs between lanes, `spread` how their accesses lie in memory, `private` and `prepare`
+//! rewrite the body for the printer, and `gain` decides whether that pays.
 
-mod crossing;
-mod fission;
 mod gain;
 mod prepare;
+mod private;
+mod spread;
 mod survey;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use survey::Survey;
+pub use gain::has_method;
+pub use spread::Spread;
+pub use survey::Survey;
 
+use super::cost::{Foresight, Measure};
 use super::tidy;
 use crate::ir::*;
 use crate::prim::Prim;
 
-/// The most lanes in a block: several vectors, which hide each other's latency.
-const WIDEST: u64 = 64;
+/// An innermost axis with fewer iterations than this would leave most lanes empty.
+const SHORT: i128 = 16;
 
 /// How a parallel loop runs on the CPU.
 pub struct Plan {
     /// How many times faster than scalar code it is expected to be.
     pub gain: f64,
-    /// `None` if the loop is left as it is, for LLVM or for scalar code.
+    /// `None` if the loop is left as it is, for LLVM.
     pub sweep: Option<Sweep>,
 }
 
-/// Code that runs `blocks` blocks of `count` iterations from `start`, where `count` is at most `width`.
+/// The code of one block of lanes.
 pub struct Sweep {
-    pub width: u64,
-    pub start: VarId,
-    pub blocks: VarId,
-    pub count: VarId,
-    /// Whether the processor has fused multiply-adds.
-    pub fused: VarId,
+    /// The registers that hold a 32-bit variable. Several hide each other's latency.
+    pub units: u64,
+    /// The innermost counter in the first lane.
+    pub first: VarId,
+    pub survey: Survey,
     pub body: Block,
+    /// The variables that come from outside the loop, with their values there.
+    pub captures: BTreeMap<VarId, Expr>,
+    /// The arrays that each lane has a copy of, with the scalars in one copy.
+    pub private: BTreeMap<BufferId, u64>,
+    /// A store that may go past the cache, and its place in terms of the counters and the captures.
+    pub streamed: Option<(StmtId, Access)>,
 }
 
 /// The plans of the loops that gain from vectors, by statement. The versions to fall back on have none.
 pub type Plans = HashMap<StmtId, Plan>;
 
+fn is_planned(each: &Parallel) -> bool {
+    !each.fallback && !matches!(each.kind, Parallelism::Groups | Parallelism::Lanes)
+}
+
 /// With `always`, the gain does not matter.
-pub fn plan(tables: &mut Tables, body: &Block, always: bool) -> Plans {
+pub fn plan(tables: &mut Tables, body: &mut Block, always: bool) -> Plans {
     let mut plans = Plans::new();
-    each_stmt(body, &mut |stmt| match &stmt.kind {
-        Kind::Parallel(each) if !each.fallback && !matches!(each.kind, Parallelism::Groups | Parallelism::Lanes) => {
+    rewrite(body, &mut |mut stmt, into| {
+        if let Kind::Parallel(each) = &mut stmt.kind
+            && is_planned(each)
+        {
+            while each.axes.len() > 1 && each.axes[0].1.as_int().is_some_and(|count| count < SHORT) {
+                each.body = vec![repeat(tables, stmt.at, each.axes.remove(0), std::mem::take(&mut each.body))];
+            }
             plans.extend(plan_loop(tables, each, stmt.at, always).map(|plan| (stmt.id, plan)));
         }
-        _ => {}
+        into.push(stmt);
     });
     plans
 }
 
 fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> Option<Plan> {
-    let [lane, first, start, blocks, count, block] =
-        ["lane", "first", "start", "blocks", "count", "block"].map(|name| tables.var(name, Prim::Usize, false));
-    let (fused, mut body) = (tables.var("fused", Prim::Bool, false), each.body.clone());
+    let [lane, width, first] = ["lane", "width", "first"].map(|name| tables.var(name, Prim::Usize, false));
+    let mut body = each.body.clone();
     body.insert(0, tables.stmt(at, Kind::Let(each.axes[0].0, tables.read(first).advance(&tables.read(lane)))));
-    prepare::private_arrays(tables, &mut body, lane)?;
-    let rare = prepare::expressions(tables, &Survey::of(&body, lane), &mut body, fused);
-    let survey = Survey { rare, ..Survey::of(&body, lane) };
-    let verdict = Some(gain::judge(tables, &survey, &body)).filter(|verdict| always || verdict.gain > 1.3)?;
-    if verdict.is_plain && each.reductions.is_empty() {
+    let private = private::interleave(tables, &mut body, lane, width)?;
+    prepare::open_loops(tables, &Survey::of(&body, lane, width), &mut body);
+    prepare::spell_out_indices(&Survey::of(&body, lane, width), &mut body);
+    let verdict = gain::judge(tables, &Survey::of(&body, lane, width), &body);
+    if verdict.gain <= 1.3 && !always {
+        return None;
+    } else if verdict.is_for_llvm {
         return Some(Plan { gain: verdict.gain, sweep: None });
     }
-
-    let (count_read, mut arrays) = (tables.read(count), crossing::Arrays::new());
-    let mut body = fission::cut(tables, survey, body, (&count_read, verdict.width), at, &mut arrays);
-    let offset = tables.read(start).nth(&tables.read(block), &count_read);
-    body.insert(0, tables.stmt(at, Kind::Let(first, offset)));
-    let sweep = repeat(tables, at, (block, tables.read(blocks)), body);
-
-    // Each lane has a total of its own, and a fixed tree merges those.
-    let (mut before, mut after) = (Vec::new(), Vec::new());
-    for &(var, op) in &each.reductions {
-        let (ty, index) = (tables.vars[var].ty, tables.read(lane));
-        let Some(&totals) = arrays.get(&var) else { continue };
-        let total = |at: &Expr| Access::element(totals, at.clone());
-        before.push(tables.stmt(at, Kind::Fill(totals, op.identity(ty))));
-        for half in (0..verdict.width.ilog2()).rev().map(|level| Expr::index(1 << level)) {
-            let merge = Kind::Assign(Target::Memory(total(&index)), Some(op), Expr::load(total(&index.add(&half)), ty));
-            let merge = vec![tables.stmt(at, merge)];
-            after.push(repeat(tables, at, (lane, half), merge));
-        }
-        after.push(tables.stmt(at, Kind::Assign(Target::Var(var), Some(op), Expr::load(total(&Expr::index(0)), ty))));
-    }
-    let declared: Block = arrays.values().map(|&array| tables.stmt(at, Kind::Array(array))).collect();
-    let mut body = [declared, before, vec![sweep], after].concat();
+    let own = [lane, width, first].into_iter().chain(each.axes.iter().map(|axis| axis.0));
+    let captures =
+        prepare::capture(tables, &mut body, own.chain(each.reductions.iter().map(|total| total.0)).collect());
+    let streamed = streamed(tables, &Survey::of(&body, lane, width), each, &body);
     tidy::fold_temporaries(tables, &mut body, &[]);
-    Some(Plan { gain: verdict.gain, sweep: Some(Sweep { width: verdict.width, start, blocks, count, fused, body }) })
+    let survey = Survey::of(&body, lane, width);
+    let sweep = Sweep { units: verdict.units, first, survey, body, captures, private, streamed };
+    Some(Plan { gain: verdict.gain, sweep: Some(sweep) })
+}
+
+/// Finds a store that every iteration makes to the next element of data that the loop does not otherwise touch.
+fn streamed(tables: &Tables, survey: &Survey, each: &Parallel, body: &Block) -> Option<(StmtId, Access)> {
+    let (mut uses, mut foresight) = (Vec::new(), Foresight::new(tables, Measure::Work));
+    each_stmt(body, &mut |stmt| stmt.kind.each_buffer(&mut |buffer, _| uses.push(buffer)));
+    foresight.cost(body, &[]);
+    // Streaming aligns the blocks, so that the bits of a float sum would depend on an address.
+    let is_possible = each.reductions.iter().all(|total| !tables.vars[total.0].ty.is_float())
+        && uses.iter().all(|&buffer| tables.buffers[buffer].space != Space::Alias);
+    body.iter().filter(|_| is_possible).find_map(|stmt| {
+        let Kind::Assign(Target::Memory(access), None, value) = &stmt.kind else { return None };
+        let mut place = access.clone();
+        place.exprs_mut().try_for_each(|index| foresight.exactly(index).map(|known| *index = known))?;
+        let is_fit = matches!(tables.buffers[access.buffer].space, Space::Data { .. })
+            && value.ty.bytes() >= 4
+            && uses.iter().filter(|&&buffer| buffer == access.buffer).count() == 1
+            && matches!(survey.spread(tables, access), Spread::Even { step, when } if step.is(1) && when.is(1));
+        is_fit.then_some((stmt.id, place))
+    })
 }
 
 /// `for var in 0..end { body }`

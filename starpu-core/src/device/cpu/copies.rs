@@ -1,26 +1,20 @@
 //! Private copies of a buffer that a parallel loop accumulates into at scattered places, which spare it atomics.
+//!
+//! Copying more elements than a thread has iterations would cost more than the loop. So a copy holds the start of a
+//! large buffer, where a few busy bins would be, and the rest takes atomics.
 
 use parking_lot::Mutex;
 
+use super::lanes::{Element, Lanes, Mask, Vector};
 use super::{Nest, atomic};
 use crate::task::View;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Method {
-    /// One thread runs the whole loop.
-    InPlace,
-    Copied,
-    /// Copies would cost more than the loop.
-    Atomic,
-}
 
 /// The copies of one buffer, for one loop.
 pub struct Copies<T> {
     whole: View,
-    /// The elements from the first to the last.
-    span: usize,
+    /// The elements in a copy, or `None` if one thread runs the whole loop in place.
+    length: Option<usize>,
     identity: T,
-    method: Method,
     idle: Mutex<Vec<Vec<T>>>,
 }
 
@@ -28,33 +22,28 @@ pub struct Copies<T> {
 pub struct Lent<'c, T> {
     copies: &'c Copies<T>,
     own: Vec<T>,
+    /// The elements that no other thread has, and how many they are.
     start: *mut T,
-    is_shared: bool,
+    length: usize,
 }
 
-impl<T: Copy> Copies<T> {
+impl<T: Element> Copies<T> {
     /// For the buffer `whole`, where accumulating `identity` changes nothing.
     pub fn new(whole: View, identity: T, nest: &Nest) -> Self {
         let span = if whole.rows == 0 || whole.cols == 0 { 0 } else { (whole.cols - 1) * whole.ld + whole.rows };
-        let method = match nest.threads() {
-            1 => Method::InPlace,
-            threads if (span as u64).saturating_mul(threads as u64) <= nest.iterations() => Method::Copied,
-            _ => Method::Atomic,
-        };
-        Self { whole, span, identity, method, idle: Mutex::default() }
+        let length = (nest.threads() > 1).then(|| span.min(nest.iterations() as usize / nest.threads()));
+        Self { whole, length, identity, idle: Mutex::default() }
     }
 
-    /// A buffer of the same shape, until the result is dropped.
+    /// A copy, until the result is dropped.
     #[inline]
     pub fn lend(&self) -> Lent<'_, T> {
-        let mut lent =
-            Lent { copies: self, own: Vec::new(), start: self.whole.data(), is_shared: self.method == Method::Atomic };
-        if self.method == Method::Copied {
-            let idle = self.idle.lock().pop();
-            lent.own = idle.unwrap_or_else(|| vec![self.identity; self.span]);
-            lent.start = lent.own.as_mut_ptr();
-        }
-        lent
+        let Some(length) = self.length else {
+            return Lent { copies: self, own: Vec::new(), start: self.whole.data(), length: usize::MAX };
+        };
+        let idle = self.idle.lock().pop();
+        let mut own = idle.unwrap_or_else(|| vec![self.identity; length]);
+        Lent { copies: self, start: own.as_mut_ptr(), own, length }
     }
 
     /// Accumulates each copy into the buffer.
@@ -64,7 +53,7 @@ impl<T: Copy> Copies<T> {
     pub unsafe fn merge(&self, combine: impl Fn(T, T) -> T) {
         let View { rows, cols, ld, .. } = self.whole;
         for copy in self.idle.lock().drain(..) {
-            for first in (0..cols).map(|col| col * ld) {
+            for first in (0..cols).map(|col| col * ld).take_while(|&first| first < copy.len()) {
                 // SAFETY: the caller's contract.
                 let column = unsafe { std::slice::from_raw_parts_mut(self.whole.data::<T>().add(first), rows) };
                 column.iter_mut().zip(&copy[first..]).for_each(|(total, &part)| *total = combine(*total, part));
@@ -73,21 +62,43 @@ impl<T: Copy> Copies<T> {
     }
 }
 
-impl<T: Copy> Lent<'_, T> {
-    /// The first element.
-    #[inline(always)]
-    pub fn start(&self) -> *mut T {
-        self.start
-    }
-
-    /// Replaces `*at` with `change(*at)`.
+impl<T: Element> Lent<'_, T> {
+    /// Replaces an element with `change` of it.
     ///
     /// # Safety
-    /// As [`atomic::update`], and `at` is an element of this buffer.
+    /// The buffer has that element, and during the loop all access to it comes here.
     #[inline(always)]
-    pub unsafe fn update(&self, at: *mut T, change: impl Fn(T) -> T) {
-        // SAFETY: the caller's contract. No other thread has a buffer that is not shared.
-        unsafe { if self.is_shared { atomic::update(at, change) } else { *at = change(*at) } }
+    pub unsafe fn update(&self, index: usize, change: impl Fn(T) -> T) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            if index < self.length {
+                *self.start.add(index) = change(*self.start.add(index));
+            } else {
+                atomic::update(self.copies.whole.data::<T>().add(index), change);
+            }
+        }
+    }
+
+    /// The same for each live lane, with `change` of the element and the lane.
+    ///
+    /// # Safety
+    /// As [`update`](Self::update).
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn update_lanes<L: Lanes>(
+        &self,
+        index: Vector<L, usize>,
+        live: Mask<L>,
+        change: impl Fn(T, usize) -> T,
+    ) {
+        let start = self.start;
+        // SAFETY: the caller's contract.
+        unsafe {
+            if (live & !index.lt(L::splat(self.length))).any() {
+                live.each(|lane| self.update(index.get(lane), |old| change(old, lane)));
+            } else {
+                live.each(|lane| *start.add(index.get(lane)) = change(*start.add(index.get(lane)), lane));
+            }
+        }
     }
 }
 

@@ -43,47 +43,42 @@ impl Isa {
     /// `body`, compiled for the current instruction set. It must be `#[inline(always)]` to gain anything.
     #[inline(always)]
     pub fn best<A, R>(body: impl Fn(A) -> R) -> impl Fn(A) -> R {
-        Self::each(
-            #[inline(always)]
-            move |argument, _| body(argument),
-        )
-    }
-
-    /// The same, for a body that is also told whether it may use fused multiply-adds at no cost.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn each<A, R>(body: impl Fn(A, bool) -> R) -> impl Fn(A) -> R {
-        move |argument| Self::run(&body, argument)
-    }
-
-    /// Such a body, compiled once.
-    #[doc(hidden)]
-    pub fn baseline<A, R>(body: impl Fn(A, bool) -> R) -> impl Fn(A) -> R {
-        move |argument| body(argument, false)
-    }
-
-    #[inline(always)]
-    fn run<A, R>(body: &impl Fn(A, bool) -> R, argument: A) -> R {
-        #[cfg(target_arch = "x86_64")]
-        {
-            #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512cd")]
-            fn avx512<A, R>(body: &impl Fn(A, bool) -> R, argument: A) -> R {
-                body(argument, true)
-            }
-
-            #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-            fn avx2<A, R>(body: &impl Fn(A, bool) -> R, argument: A) -> R {
-                body(argument, true)
-            }
-
+        move |argument| {
+            #[cfg(target_arch = "x86_64")]
             match Self::current() {
                 // SAFETY: `detect` found each of the features.
-                Self::Avx512 => return unsafe { avx512(body, argument) },
+                Self::Avx512 => {
+                    return unsafe {
+                        Self::with_avx512(
+                            #[inline(always)]
+                            || body(argument),
+                        )
+                    };
+                }
                 // SAFETY: as above.
-                Self::Avx2 => return unsafe { avx2(body, argument) },
+                Self::Avx2 => {
+                    return unsafe {
+                        Self::with_avx2(
+                            #[inline(always)]
+                            || body(argument),
+                        )
+                    };
+                }
                 Self::Baseline => {}
             }
+            body(argument)
         }
-        body(argument, cfg!(any(target_arch = "aarch64", target_feature = "fma")))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512cd")]
+    pub(super) fn with_avx512<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+    pub(super) fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
+        body()
     }
 }

@@ -3,15 +3,16 @@
 pub mod atomic;
 mod copies;
 mod isa;
-pub mod lanewise;
+mod lanes;
 mod loops;
 mod nest;
 mod worker;
 
-pub use copies::Copies;
+pub use copies::{Copies, Lent};
 pub use isa::Isa;
+pub use lanes::{Body, Lanes, Mask, Vector, sweep};
 pub(crate) use loops::{Loops, enrol, helped, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;
-pub use nest::{Aligned, Nest, Row, sweep};
+pub use nest::{Aligned, Nest, Rows};
 pub(crate) use worker::{Counters, SEARCH, run_worker};

@@ -12,9 +12,11 @@ const CHUNK_WORK: f64 = 8_000.0;
 /// Operations in a loop that takes a fraction of a millisecond.
 const BRIEF_WORK: f64 = 2e6;
 const MAX_CHUNKS: u64 = 1024;
+/// The bytes of one loop's output that a core can expect to find in the cache afterwards.
+const CACHE: u64 = 32 << 20;
 
-/// A run of the innermost counter, and the two outer counters.
-pub type Row = (Range<u64>, u64, u64);
+/// A rectangle of iterations, which is not empty: runs of the two inner counters, and the third.
+pub type Rows = (Range<usize>, Range<usize>, usize);
 
 /// The iteration counts of a parallel loop, innermost first, and the operations in one iteration.
 #[derive(Clone, Copy)]
@@ -34,9 +36,10 @@ pub(crate) fn total(counts: [u64; 3]) -> Result<u64> {
 }
 
 impl Nest {
-    /// A loop that runs on one core, first iteration to last, if `in_order` is set.
+    /// A loop that runs on one core, first iteration to last, if `in_order` is set. `units` is that of its sweep, or 0.
     #[inline]
-    pub fn new(counts: [u64; 3], work: f64, lanes: u64, in_order: bool) -> Result<Self> {
+    pub fn new(counts: [u64; 3], work: f64, units: u64, in_order: bool) -> Result<Self> {
+        let lanes = if units > 1 { 16 * units } else { (8 * units).max(1) };
         Ok(Self { counts, total: total(counts)?, work, lanes, in_order })
     }
 
@@ -73,21 +76,28 @@ impl Nest {
         size.checked_next_multiple_of(unit).unwrap_or(self.total)
     }
 
-    /// Passes the rows of chunk `k`, which holds `size` iterations, to `row`.
+    /// Passes chunk `k`, which holds `size` iterations, to `rows` in rectangles.
     #[inline]
-    fn rows(&self, k: u64, size: u64, mut row: impl FnMut(Row) -> Result<()>) -> Result<()> {
-        let (mut at, end) = (k * size, (k * size).saturating_add(size).min(self.total));
+    fn rows(&self, k: u64, size: u64, mut rows: impl FnMut(Rows) -> Result<()>) -> Result<()> {
+        let [mut at, end] = [k * size, (k * size).saturating_add(size).min(self.total)].map(|at| at as usize);
         if self.counts[0] == self.total {
-            return row((at..end, 0, 0));
+            return rows((at..end, 0..1, 0));
         }
-        let [width, height, _] = self.counts;
-        let (mut x, mut y, mut z) = (at % width, at / width % height, at / width / height);
+        let [width, height, _] = self.counts.map(|count| count as usize);
         while at < end {
+            let (x, y, z) = (at % width, at / width % height, at / width / height);
             let length = (width - x).min(end - at);
-            row((x..x + length, y, z))?;
-            (at, x, y, z) = if y + 1 == height { (at + length, 0, 0, z + 1) } else { (at + length, 0, y + 1, z) };
+            let count = if length < width { 1 } else { ((end - at) / width).min(height - y) };
+            rows((x..x + length, y..y + count, z))?;
+            at += length * count;
         }
         Ok(())
+    }
+
+    /// Whether so many bytes from each iteration would not stay in the cache, and are better stored past it.
+    #[inline]
+    pub fn outgrows_cache(&self, bytes: u64) -> bool {
+        self.total.saturating_mul(bytes) > CACHE
     }
 
     /// Runs every row.
@@ -95,7 +105,7 @@ impl Nest {
     /// # Safety
     /// Rows may run at once on other threads, although `row` holds raw pointers.
     #[inline]
-    pub unsafe fn run(self, row: &dyn Fn((Row, ())) -> Result<()>) -> Result<()> {
+    pub unsafe fn run(self, row: &dyn Fn((Rows, ())) -> Result<()>) -> Result<()> {
         if self.total == 0 {
             return Ok(());
         } else if self.is_small() {
@@ -117,7 +127,7 @@ impl Nest {
     pub unsafe fn reduce<T: Copy + Send + Sync>(
         self,
         identity: T,
-        row: &dyn Fn((Row, T)) -> Result<T>,
+        row: &dyn Fn((Rows, T)) -> Result<T>,
         merge: impl FnMut(T),
     ) -> Result<()> {
         if self.total == 0 {
@@ -141,21 +151,6 @@ impl Nest {
         partials.into_iter().map(Mutex::into_inner).for_each(merge);
         Ok(())
     }
-}
-
-/// Runs a row in blocks of `WIDTH` iterations, and then the rest as one shorter block. `blocks` takes the first
-/// iteration, the number of blocks, their length and the totals so far. It is inlined twice, so that the whole blocks
-/// need no mask.
-#[inline(always)]
-pub fn sweep<const WIDTH: usize, T>(
-    run: Range<u64>,
-    totals: T,
-    blocks: impl Fn(usize, usize, usize, T) -> Result<T>,
-) -> Result<T> {
-    let (start, length) = (run.start as usize, (run.end - run.start) as usize);
-    let (whole, rest) = (length / WIDTH, length % WIDTH);
-    let totals = if whole > 0 { blocks(start, whole, WIDTH, totals)? } else { totals };
-    if rest > 0 { blocks(start + whole * WIDTH, 1, rest, totals) } else { Ok(totals) }
 }
 
 /// A body that the compiler has proved free of races.
