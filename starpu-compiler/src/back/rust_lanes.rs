@@ -9,7 +9,6 @@ use super::rust_vectors::{Vectors, stored};
 use crate::ir::*;
 use crate::plan::cost::weight;
 use crate::plan::lanes::Sweep;
-use crate::prim::Prim;
 
 /// Fewer operations than this cost less than asking whether any lane wants them.
 const LIGHT: f64 = 12.0;
@@ -169,27 +168,30 @@ impl InLanes<'_, '_> {
                 };
                 format!(
                     "{{ let value = {}; {store} }}",
-                    vectors.expr(&if new.ty == Prim::Bool { new.cast(Prim::U8) } else { new })
+                    vectors.stored(&new)
                 )
             }
             Kind::Atomic(access, op, value) => {
                 let ((start, index), (name, ty)) =
                     (vectors.place(access), (rust.buffer(access.buffer), value.ty.name()));
-                let new =
-                    op.map_or("value.get(lane)".to_owned(), |op| rust.combine(op, value.ty, "old", "value.get(lane)"));
+                let (printed, own) = match survey.varies(value) {
+                    true => (vectors.expr(value), "value.get(lane)"),
+                    false => (rust.expr(value), "value"),
+                };
+                let new = op.map_or(own.to_owned(), |op| rust.combine(op, value.ty, "old", own));
                 let update = match self.printer.copied.contains(&access.buffer) {
-                    true => format!("{name}_copy.update_lanes(index, live, |old, lane| {new})"),
+                    true => format!("{name}_copy.update_lanes(index, live, move |old, lane| {new})"),
                     false => format!(
                         "live.each(|lane| atomic::update({start}.cast::<{ty}>().add(index.get(lane)), |old| {new}))"
                     ),
                 };
-                format!("{{ let (index, value) = ({}, {}); {update}; }}", vectors.expr(&index), vectors.expr(value))
+                format!("{{ let (index, value) = ({}, {printed}); {update}; }}", vectors.expr(&index))
             }
             Kind::Check(condition, site, values) if survey.operands_vary(&stmt.kind) => {
-                let values = join(values.iter().map(|value| rust.bits(&vectors.lane_of(value), value.ty)));
+                let values = join(values.iter().map(|value| rust.bits(&format!("failing.pick({})", vectors.stored(value)), value.ty)));
                 self.line(format!("let failing = live & {};", vectors.expr(&condition.not())));
                 format!(
-                    "if failing.any() {{ let lane = failing.first(); return Err(fault(SITES[{site}], &[{values}])); }}"
+                    "if failing.any() {{ return Err(fault(SITES[{site}], &[{values}])); }}"
                 )
             }
             Kind::Break(label) if survey.divergent.contains(label) => {

@@ -37,9 +37,9 @@ impl<'t> Vectors<'t> {
         }
     }
 
-    /// An expression's value in the lane `lane`.
-    pub fn lane_of(self, expr: &Expr) -> String {
-        if self.survey().varies(expr) { format!("{}.get(lane)", self.expr(expr)) } else { self.0.expr(expr) }
+    /// The same, with a `bool` as the byte that it is in memory.
+    pub fn stored(self, expr: &Expr) -> String {
+        self.expr(&if expr.ty == Prim::Bool { expr.cast(Prim::U8) } else { expr.clone() })
     }
 
     /// `mask`'s choice between two values of a type.

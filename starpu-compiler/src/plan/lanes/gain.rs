@@ -66,7 +66,7 @@ impl Scales<'_> {
             stmt.kind.exprs().into_iter().for_each(|expr| expr.each(&mut |expr| add(self.operation(expr))));
             stmt.kind.each_access(&mut |access| add(self.access(access, turns)));
             match &stmt.kind {
-                Kind::Atomic(..) => add((2.0, 2.0)),
+                Kind::Atomic(..) => add((2.0, 3.0)),
                 // Each addition waits for the one before.
                 Kind::Assign(Target::Var(_), Some(_), value) if value.ty.is_float() => add((3.0, 1.0 / VECTOR)),
                 Kind::Assign(..) | Kind::Check(..) | Kind::If(..) => add((1.0, 2.0 / VECTOR)),

@@ -5,7 +5,7 @@
 
 use parking_lot::Mutex;
 
-use super::lanes::{Element, Lanes, Mask, Vector};
+use super::lanes::{Element, Lanes, Mask, Vector, apart};
 use super::{Nest, atomic};
 use crate::task::View;
 
@@ -90,13 +90,14 @@ impl<T: Element> Lent<'_, T> {
         live: Mask<L>,
         change: impl Fn(T, usize) -> T,
     ) {
-        let start = self.start;
+        let (start, is_beyond) = (self.start, live & !index.lt(L::splat(self.length)));
+        let index = index.in_memory();
         // SAFETY: the caller's contract.
         unsafe {
-            if (live & !index.lt(L::splat(self.length))).any() {
-                live.each(|lane| self.update(index.get(lane), |old| change(old, lane)));
+            if is_beyond.any() {
+                apart(move || live.each(|lane| self.update(index.get(lane), |old| change(old, lane))));
             } else {
-                live.each(|lane| *start.add(index.get(lane)) = change(*start.add(index.get(lane)), lane));
+                live.each(move |lane| *start.add(index.get(lane)) = change(*start.add(index.get(lane)), lane));
             }
         }
     }

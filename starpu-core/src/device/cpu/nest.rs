@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::loops::run_chunks;
@@ -66,21 +67,21 @@ impl Nest {
         if self.is_small() { 1 } else { super::with_runtime(|shared| shared.config.cpus).unwrap_or(1) }
     }
 
-    /// Rounds a chunk up to whole rows or to whole blocks of lanes.
-    fn rounded(&self, size: u64) -> u64 {
+    /// Rounds a number of iterations up to whole rows, or else to whole blocks of so many lanes.
+    fn rounded(&self, size: u64, lanes: u64) -> u64 {
         let unit = match size {
             _ if size >= self.counts[0] => self.counts[0],
             64.. if self.lanes == 1 => 64,
-            _ => self.lanes,
+            _ => lanes,
         };
         size.checked_next_multiple_of(unit).unwrap_or(self.total)
     }
 
-    /// Passes chunk `k`, which holds `size` iterations, to `rows` in rectangles.
+    /// Passes the iterations from `start` to `end`, as far as there are any, to `rows` in rectangles.
     #[inline]
-    fn rows(&self, k: u64, size: u64, mut rows: impl FnMut(Rows) -> Result<()>) -> Result<()> {
-        let [mut at, end] = [k * size, (k * size).saturating_add(size).min(self.total)].map(|at| at as usize);
-        if self.counts[0] == self.total {
+    fn rows(&self, start: u64, end: u64, mut rows: impl FnMut(Rows) -> Result<()>) -> Result<()> {
+        let [mut at, end] = [start, end.min(self.total)].map(|at| at as usize);
+        if self.counts[0] == self.total && at < end {
             return rows((at..end, 0..1, 0));
         }
         let [width, height, _] = self.counts.map(|count| count as usize);
@@ -111,10 +112,15 @@ impl Nest {
         } else if self.is_small() {
             return self.rows(0, self.total, |run| row((run, ())));
         }
-        let (size, row) =
-            (self.rounded(self.total.div_ceil(self.chunks().next_multiple_of(self.threads() as u64))), Racy(row));
-        run_chunks(self.total.div_ceil(size) as usize, self.is_brief(), &|k| {
-            self.rows(k as u64, size, |run| row.get()((run, ())))
+        // Equal shares matter more than whole blocks.
+        let (threads, row) = (self.threads() as u64, Racy(row));
+        let share = self.rounded(self.total.div_ceil(threads), self.lanes.min(16));
+        let size = self.rounded(share.div_ceil(self.chunks().div_ceil(threads)), self.lanes);
+        let per_share = share.div_ceil(size);
+        run_chunks((self.total.div_ceil(share) * per_share) as usize, self.is_brief(), &|k| {
+            let (base, offset) = (k as u64 / per_share * share, k as u64 % per_share * size);
+            let [start, end] = [offset, offset.saturating_add(size).min(share)].map(|at| base.saturating_add(at));
+            self.rows(start, end, |run| row.get()((run, ())))
         })
     }
 
@@ -136,19 +142,19 @@ impl Nest {
         let size = if self.is_small() {
             self.total
         } else {
-            self.rounded(self.total.div_ceil(self.chunks().next_power_of_two()))
+            self.rounded(self.total.div_ceil(self.chunks().next_power_of_two()), self.lanes)
         };
         let row = Racy(row);
         let fold = |k| {
-            let mut partial = identity;
-            self.rows(k, size, |run| row.get()((run, partial)).map(|folded| partial = folded)).map(|()| partial)
+            let (mut partial, start) = (identity, k * size);
+            self.rows(start, u64::saturating_add(start, size), |run| row.get()((run, partial)).map(|folded| partial = folded)).map(|()| partial)
         };
         if self.is_small() {
             return fold(0).map(merge);
         }
-        let partials: Vec<_> = (0..self.total.div_ceil(size)).map(|_| Mutex::new(identity)).collect();
+        let partials: Vec<_> = (0..self.total.div_ceil(size)).map(|_| CachePadded::new(Mutex::new(identity))).collect();
         run_chunks(partials.len(), self.is_brief(), &|k| fold(k as u64).map(|partial| *partials[k].lock() = partial))?;
-        partials.into_iter().map(Mutex::into_inner).for_each(merge);
+        partials.into_iter().map(|partial| partial.into_inner().into_inner()).for_each(merge);
         Ok(())
     }
 }

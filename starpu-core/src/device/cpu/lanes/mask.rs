@@ -86,10 +86,11 @@ impl<L: Lanes> Mask<L> {
         !(!self).any()
     }
 
-    /// The first lane that is true, or else 0.
-    #[cold]
-    pub fn first(self) -> usize {
-        (0..L::WIDTH).find(|&lane| self.get(lane)).unwrap_or(0)
+    /// The value in the first lane that is true, or else 0. The copy keeps `values` in its registers until then.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn pick<T: Element>(self, values: Vector<L, T>) -> T {
+        let copy = self.select(values, L::splat(T::default()));
+        super::apart(move || copy.get((0..L::WIDTH).find(|&lane| self.get(lane)).unwrap_or(0)))
     }
 
     /// Merges the lanes.

@@ -134,15 +134,17 @@ impl<L: Lanes, T: Element> Vector<L, T> {
             F64 | I64 | U64 => _mm512_mask_i64gather_epi64::<8>(_mm512_setzero_si512(), live, index, at.cast()),
                 _mm256_mask_i64gather_epi64::<8>(_mm256_setzero_si256(), at.cast(), index, live);
         });
+        let index = index.in_memory();
         // SAFETY: the module's contract.
-        unsafe { Self::load_each(move |lane| at.wrapping_add(index.get(lane)), live) }
+        unsafe { Self::load_each(|lane| at.wrapping_add(index.get(lane)), live) }
     }
 
     /// The reverse of [`gather`](Self::gather).
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn scatter(self, at: *mut T, index: Vector<L, usize>, live: Mask<L>) {
+        let index = index.in_memory();
         // SAFETY: the module's contract.
-        unsafe { self.store_each(move |lane| at.wrapping_add(index.get(lane)), live) }
+        unsafe { self.store_each(|lane| at.wrapping_add(index.get(lane)), live) }
     }
 }
 
@@ -151,7 +153,10 @@ impl<L: Lanes> Mask<L> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn each(self, visit: impl Fn(usize)) {
         if self.all() {
-            return (0..L::WIDTH).for_each(visit);
+            for lane in 0..L::WIDTH {
+                visit(lane);
+            }
+            return;
         }
         let mut bits = (0..L::WIDTH).fold(0u64, |bits, lane| bits | u64::from(self.get(lane)) << lane);
         while bits != 0 {

@@ -155,6 +155,12 @@ impl<L: Lanes, T: Element> Vector<L, T> {
         lanes[lane]
     }
 
+    /// Has it stored, since loading its lanes one by one costs less than taking them out of a register.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn in_memory(&self) -> &Self {
+        if const { matches!(L::ISA, Isa::Baseline) } { self } else { std::hint::black_box(self) }
+    }
+
     /// A function of each lane.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn map<U: Element>(self, function: impl Fn(T) -> U) -> Vector<L, U> {
@@ -190,6 +196,6 @@ impl<L: Lanes, T: Element> Vector<L, T> {
 
 /// Keeps the code of a slow case out of the loop.
 #[inline(never)]
-fn apart<R>(work: impl FnOnce() -> R) -> R {
+pub(super) fn apart<R>(work: impl FnOnce() -> R) -> R {
     work()
 }

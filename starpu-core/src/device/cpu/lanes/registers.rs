@@ -38,7 +38,7 @@ impl<L: Lanes, By, T: Element> Registers<L, By> for Vector<L, T> {
 }
 
 /// A mask is kept as 32-bit lanes. LLVM cancels these conversions against each other, so AVX-512's masks stay in their
-/// own registers.
+/// own registers. As integers they would go through the general ones.
 impl<L: Lanes, By> Registers<L, By> for Mask<L> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn register<R>(&self, k: usize) -> R {
