@@ -166,10 +166,7 @@ impl InLanes<'_, '_> {
                     }
                     _ => vectors.store(access),
                 };
-                format!(
-                    "{{ let value = {}; {store} }}",
-                    vectors.stored(&new)
-                )
+                format!("{{ let value = {}; {store} }}", vectors.stored(&new))
             }
             Kind::Atomic(access, op, value) => {
                 let ((start, index), (name, ty)) =
@@ -188,11 +185,11 @@ impl InLanes<'_, '_> {
                 format!("{{ let (index, value) = ({}, {printed}); {update}; }}", vectors.expr(&index))
             }
             Kind::Check(condition, site, values) if survey.operands_vary(&stmt.kind) => {
-                let values = join(values.iter().map(|value| rust.bits(&format!("failing.pick({})", vectors.stored(value)), value.ty)));
+                let values = join(
+                    values.iter().map(|value| rust.bits(&format!("failing.pick({})", vectors.stored(value)), value.ty)),
+                );
                 self.line(format!("let failing = live & {};", vectors.expr(&condition.not())));
-                format!(
-                    "if failing.any() {{ return Err(fault(SITES[{site}], &[{values}])); }}"
-                )
+                format!("if failing.any() {{ return Err(fault(SITES[{site}], &[{values}])); }}")
             }
             Kind::Break(label) if survey.divergent.contains(label) => {
                 format!("(left_{label}, live) = (left_{label} | live, Mask::splat(false));")

@@ -47,7 +47,7 @@ macro_rules! json {
     };
     ($out:expr; ~ $text:expr $(, $($rest:tt)*)?) => {
         $out.push(b'"');
-        json_escape::escape_str($text).for_each(|piece| $out.extend_from_slice(piece.as_bytes()));
+        v_jsonescape::escape_bytes($text, &mut $out);
         $out.push(b'"');
         json!($out; $($($rest)*)?);
     };

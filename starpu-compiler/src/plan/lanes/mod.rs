@@ -78,6 +78,8 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     let private = private::interleave(tables, &mut body, lane, width)?;
     prepare::open_loops(tables, &Survey::of(&body, lane, width), &mut body);
     prepare::spell_out_indices(&Survey::of(&body, lane, width), &mut body);
+    prepare::reuse_values(tables, &mut body);
+    prepare::merge_stores(tables, &mut body);
     let verdict = gain::judge(tables, &Survey::of(&body, lane, width), &body);
     if verdict.gain <= 1.3 && !always {
         return None;

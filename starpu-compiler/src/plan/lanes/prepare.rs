@@ -30,13 +30,17 @@ pub fn open_loops(tables: &mut Tables, survey: &Survey, body: &mut Block) {
     });
 }
 
+fn replace_vars(stmt: &mut Stmt, values: &HashMap<VarId, Expr>) {
+    for expr in stmt.kind.exprs_mut() {
+        *expr = expr.map(&mut |expr| expr.as_var().and_then(|var| values.get(&var).cloned()).unwrap_or(expr));
+    }
+}
+
 /// Puts each variable that grows evenly from lane to lane in the place of its uses, so that they show their steps.
 pub fn spell_out_indices(survey: &Survey, body: &mut Block) {
     fn walk(survey: &Survey, block: &mut Block, indices: &mut HashMap<VarId, Expr>) {
         block.retain_mut(|stmt| {
-            for expr in stmt.kind.exprs_mut() {
-                *expr = expr.map(&mut |expr| expr.as_var().and_then(|var| indices.get(&var).cloned()).unwrap_or(expr));
-            }
+            replace_vars(stmt, indices);
             stmt.kind.blocks_mut().for_each(|inner| walk(survey, inner, indices));
             let Kind::Let(var, value) = &stmt.kind else { return true };
             let is_index = survey.varies(value) && value.size() < 100 && survey.step(value).is_some();
@@ -45,6 +49,61 @@ pub fn spell_out_indices(survey: &Survey, body: &mut Block) {
         });
     }
     walk(survey, body, &mut HashMap::new());
+}
+
+/// Reuses a value that is at hand. LLVM cannot, where the second load has a mask and the first has none.
+pub fn reuse_values(tables: &Tables, body: &mut Block) {
+    fn walk(tables: &Tables, block: &mut Block, known: &mut HashMap<Expr, VarId>, same: &mut HashMap<VarId, Expr>) {
+        let mut own = Vec::new();
+        block.retain_mut(|stmt| {
+            replace_vars(stmt, same);
+            stmt.kind.blocks_mut().for_each(|inner| walk(tables, inner, known, same));
+            let Kind::Let(var, value) = &stmt.kind else { return true };
+            let may_change = value.any(|node| match node {
+                Node::Var(var) => tables.vars[*var].mutable,
+                Node::Load(access) => !tables.buffers[access.buffer].space.is_constant(),
+                _ => false,
+            });
+            if let Some(&earlier) = known.get(value) {
+                same.insert(*var, tables.read(earlier));
+                return false;
+            } else if !may_change {
+                known.insert(value.clone(), *var);
+                own.push(value.clone());
+            }
+            true
+        });
+        own.iter().for_each(|value| _ = known.remove(value));
+    }
+    walk(tables, body, &mut HashMap::new(), &mut HashMap::new());
+}
+
+/// Where both branches of an `if` end by storing to one place, stores once after it, which needs no mask.
+pub fn merge_stores(tables: &mut Tables, body: &mut Block) {
+    rewrite(body, &mut |mut stmt, into| {
+        let mut after = Vec::new();
+        if let Kind::If(_, then, otherwise) = &mut stmt.kind {
+            for (one, other) in then.iter_mut().rev().zip(otherwise.iter_mut().rev()) {
+                let (Kind::Assign(first, None, value), Kind::Assign(second, None, _)) =
+                    (&mut one.kind, &mut other.kind)
+                else {
+                    break;
+                };
+                // What both branches name is defined before them.
+                if first != second || matches!(first, Target::Var(_)) {
+                    break;
+                }
+                let [chosen, copy] = [true, false].map(|mutable| tables.var("", value.ty, mutable));
+                let place = std::mem::replace(first, Target::Var(chosen));
+                *second = Target::Var(chosen);
+                into.push(tables.stmt(one.at, Kind::Declare(chosen)));
+                let kinds = [Kind::Assign(place, None, tables.read(copy)), Kind::Let(copy, tables.read(chosen))];
+                after.extend(kinds.map(|kind| tables.stmt(one.at, kind)));
+            }
+        }
+        into.push(stmt);
+        into.extend(after.into_iter().rev());
+    });
 }
 
 /// Finds what the body reads from outside, other than the `given` variables. The task's inputs get variables too.

@@ -147,7 +147,10 @@ impl Nest {
         let row = Racy(row);
         let fold = |k| {
             let (mut partial, start) = (identity, k * size);
-            self.rows(start, u64::saturating_add(start, size), |run| row.get()((run, partial)).map(|folded| partial = folded)).map(|()| partial)
+            self.rows(start, u64::saturating_add(start, size), |run| {
+                row.get()((run, partial)).map(|folded| partial = folded)
+            })
+            .map(|()| partial)
         };
         if self.is_small() {
             return fold(0).map(merge);

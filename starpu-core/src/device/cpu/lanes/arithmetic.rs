@@ -2,7 +2,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Sub};
 
-use super::element::Int;
+use super::element::{Int, Kind};
 use super::math::Float;
 use super::{Element, Isa, Lanes, Vector, apart};
 
@@ -86,8 +86,10 @@ impl<L: Lanes, T: Element> Div for Vector<L, T> {
         // The rounded quotient of two integers of 32 bits never reaches the next whole number.
         if const { T::TYPE.is_float() || matches!(L::ISA, Isa::Baseline) } {
             a.zip(b, T::over)
-        } else if const { size_of::<T>() < 8 } {
+        } else if const { matches!(T::TYPE, Kind::U32) } {
             (a.cast::<f64>() / b.cast()).cast()
+        } else if const { size_of::<T>() < 8 } {
+            (a.cast::<f64>() / b.cast()).convert::<i32>().cast()
         } else if (a.cast::<u64>() | b.cast()).fits_i32() {
             (a.cast::<i32>() / b.cast()).cast()
         } else {

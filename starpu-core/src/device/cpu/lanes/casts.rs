@@ -35,7 +35,7 @@ impl<L: Lanes, T: Element> Vector<L, T> {
     /// The casts that take one instruction. A float that is too large for an unsigned integer gives its greatest
     /// value, and one that does not fit a signed integer gives its least. The baseline never comes here.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn convert<U: Element>(self) -> Vector<L, U> {
+    pub(super) fn convert<U: Element>(self) -> Vector<L, U> {
         let a = self;
         table!((T::TYPE, U::TYPE), i32, (a) {
             (U8, I32) => _mm512_cvtepu8_epi32(a), _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(a));
