@@ -4,6 +4,21 @@ use fastrand::Rng;
 
 const INTEGERS: [&str; 10] = ["u8", "u16", "u32", "u64", "usize", "i8", "i16", "i32", "i64", "isize"];
 const FLOATS: [&str; 2] = ["f32", "f64"];
+/// Each way that lanes can lie in memory. `i` is at most 100, and `@` is less than 16.
+const INDICES: [&str; 12] = [
+    "@",
+    "i + @",
+    "i + @",
+    "2 * i + @",
+    "3 * i",
+    "4 * i + @",
+    "400 - i",
+    "i * (s & 3) as usize",
+    "(i + @) % 16",
+    "i.max(@) - @",
+    "(i as u8).wrapping_add(200) as usize",
+    "(300 - 2 * i as i32) as usize",
+];
 
 type Ty = &'static str;
 
@@ -43,10 +58,11 @@ impl Generator {
             (0..5, Some((name, _))) => name,
             (0, _) | (5, _) => format!("{}{ty}", self.bare_literal(ty)),
             (6, _) if self.rng.bool() => format!("{ty}::{}", self.pick(&["MIN", "MAX"])),
+            (6, _) if self.rng.bool() => format!("(i as {ty})"),
             _ => format!(
-                "({}[(i + {}) % 16] as {ty})",
+                "({}[{}] as {ty})",
                 if FLOATS.contains(&ty) || self.rng.u8(..5) == 0 { "f" } else { "a" },
-                self.rng.u8(..16)
+                self.pick(&INDICES).replace('@', &self.rng.u8(..16).to_string())
             ),
         }
     }
@@ -128,6 +144,7 @@ impl Generator {
         let (a, b) = (self.expr(ty, depth), self.operand(ty, depth));
         match self.rng.u8(..12) {
             0..5 => format!("({a} {} {b})", self.pick(&["+", "-", "*", "&", "|", "^"])),
+            6 if self.rng.bool() => format!("({a} {} {})", self.pick(&["/", "%"]), self.bare_literal(ty)),
             5 => format!("({a} {} {})", self.pick(&["<<", ">>"]), self.leaf("i16")),
             6 => format!("({a} {} ({b} | {}))", self.pick(&["/", "%"]), u8::from(self.rng.u8(..20) > 0)),
             7 => format!("({}{a})", if ty.starts_with('i') && self.rng.bool() { '-' } else { '!' }),
@@ -192,6 +209,17 @@ impl Generator {
             (6, _) if let Some(label) = self.rng.choice(self.loops.clone()) => {
                 format!("if {} {{ {} {label}; }} ", self.condition(0), self.pick(&["break", "continue"]))
             }
+            (7, _) if self.rng.bool() => {
+                let [first, second] = [(); 2].map(|()| self.leaf("i64"));
+                match self.rng.u8(..3) {
+                    0 => format!("total += {first} ^ {second}; "),
+                    1 => format!("out[5 * i + 3] -= {first}; "),
+                    _ => format!(
+                        "if {} {{ out[5 * i + 4] = {first}; }} else {{ out[5 * i + 4] = {second}; }} ",
+                        self.condition(0)
+                    ),
+                }
+            }
             (8 | 9, _) => format!(
                 "if {} {{ {} }} else {{ {} }} ",
                 self.condition(depth - 1),
@@ -231,7 +259,7 @@ impl Generator {
                 _ => self.expr(ty, 2),
             };
             text += &if k < 5 {
-                format!("out[5 * i + {k}] = {value} as i64;\n")
+                format!("out[5 * i + {k}] ^= {value} as i64;\n")
             } else {
                 format!("real[3 * i + {}] = {value} as f64;\n", k - 5)
             };
@@ -263,5 +291,7 @@ pub fn codelet(seed: u64) -> String {
     let head = format!(
         "#[codelet(vectorize = {in_lanes})]\nfn c{seed}(s: i32, a: &[i64], f: &[f64], out: &mut [i64], real: &mut [f64])"
     );
-    format!("{head} {{\nlet i = 16usize;\n{before}for i in parallel(0..16usize) {{\n{parallel}}}\n{after}}}\n")
+    format!(
+        "{head} {{\nlet (i, mut total) = (100usize, 0i64);\n{before}for i in parallel(0..100usize) {{\n{parallel}}}\n{after}out[505] = total;\n}}\n"
+    )
 }

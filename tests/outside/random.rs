@@ -1,5 +1,7 @@
 //! Random codelets against rustc. `STARPU_TEST_SEEDS=200..5200` picks others than the usual.
 
+use std::process::Command;
+
 use crate::{Crate, common, generator, nvrtc_folder, succeeded};
 
 const CODELETS_A_CRATE: usize = 100;
@@ -15,13 +17,12 @@ fn random_codelets_give_what_rustc_gives() {
         let codelets: String = seeds.iter().map(|&seed| generator::codelet(seed)).collect();
         let cases: String = seeds.iter().map(|seed| format!("({seed}, c{seed}, c{seed}::task),")).collect();
         let source = format!("{}const CASES: &[Case] = &[{cases}];\n{codelets}", include_str!("random_main.rs"));
-        let report = succeeded(
-            Crate::new(&format!("random{first}"), 2024, "shared", &source)
-                .build(nvrtc_folder())
-                .args(&targets)
-                .output()
-                .unwrap(),
-        );
+        let user = Crate::new(&format!("random{first}"), 2024, "shared", &source);
+        let program = user.build(nvrtc_folder()).get_program().to_owned();
+        for isa in ["baseline", "avx2"] {
+            succeeded(Command::new(&program).arg("cpu").env("STARPU_CPU_ISA", isa).output().unwrap());
+        }
+        let report = succeeded(Command::new(program).args(&targets).output().unwrap());
         // A run that fails tests only that every target fails too, so most must finish.
         let finished = report.matches("finished").count();
         assert!(finished > 2 * seeds.len(), "only {finished} runs finished");

@@ -14,17 +14,19 @@ const FLOATS: [f64; 16] = [0.0, -0.0, 1.0, -1.5, 0.1, 2.5, 300.0, -3e9, 1e19, 1e
 fn check(rt: &Runtime, &(seed, direct, task): &Case) -> bool {
     let mut agrees = true;
     for (round, s) in [0, -7, i32::MAX, 3].into_iter().enumerate() {
-        let a: Vec<_> = (0..16).map(|k| if round == 3 { k as i64 * 3 - 20 } else { INTEGERS[k * (2 * round + 1) % 16] }).collect();
-        let f: Vec<_> = (0..16).map(|k| if round == 3 { k as f64 * 0.7 - 4.0 } else { FLOATS[k * (4 * round + 1) % 16] }).collect();
+        // No two registers hold the same.
+        let keys = (0..416).map(|k| (k + k / 16) % 16);
+        let a: Vec<_> = keys.clone().map(|k| if round == 3 { k as i64 * 3 - 20 } else { INTEGERS[k * (2 * round + 1) % 16] }).collect();
+        let f: Vec<_> = keys.map(|k| if round == 3 { k as f64 * 0.7 - 4.0 } else { FLOATS[k * (4 * round + 1) % 16] }).collect();
         let wanted = std::panic::catch_unwind(|| {
-            let (mut out, mut real) = (vec![0; 85], vec![0.0; 51]);
+            let (mut out, mut real) = (vec![0; 506], vec![0.0; 303]);
             direct(s, &a, &f, &mut out, &mut real);
             println!("finished");
             format!("{out:?} {real:?}")
         });
         let (a, f) = (rt.register(a), rt.register(f));
         for target in std::env::args().skip(1) {
-            let (out, real) = (rt.temporary(85), rt.temporary(51));
+            let (out, real) = (rt.temporary(506), rt.temporary(303));
             rt.submit(task(s, &a, &f, &out, &real).on(target.parse().unwrap())).unwrap();
             let got = out.read().and_then(|out| Ok(format!("{out:?} {:?}", real.read()?)));
             if got.as_ref().ok() != wanted.as_ref().ok() || got.as_ref().is_err_and(|error| error.kind() != starpu::ErrorKind::Task) {
