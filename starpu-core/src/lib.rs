@@ -55,7 +55,9 @@ pub mod policy {
 pub mod __private {
     pub use std::mem::MaybeUninit;
 
-    pub use crate::device::cpu::{Aligned, Body, Copies, Lanes, Lent, Mask, Nest, Rows, Vector, atomic, sweep};
+    pub use crate::device::cpu::{
+        Aligned, Body, Copies, IN_LANES, Lanes, Lent, Mask, Nest, Rows, Vector, atomic, sweep,
+    };
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;
     pub use crate::task::{

@@ -140,8 +140,80 @@ fn tally(keys: &[u32], counts: &mut [u32], mut peaks: MatrixMut<i64>) {
 
 #[test]
 fn scattered_accumulations_are_right_in_place_in_copies_and_by_atomics() {
-    for (n, bins) in [(40, 16), (30_000, 2000), (30_000, 50_000)] {
+    for (n, bins) in [(40, 16), (30_000, 2000), (30_000, 50_000), (30_000, 16)] {
         let (keys, peaks) = (seeded(n, |rng| rng.u32(..)), Matrix::from_padded(5, 7, 6, vec![-20; 42]).unwrap());
         agree!(tally(ref keys, mut vec![3; bins], mut peaks));
+    }
+}
+
+#[codelet(vectorize = true)]
+fn shapes(start: u8, stride: usize, x: &[f32], points: &[[f64; 3]], y: &mut [[f32; 2]], ends: &mut [u16]) {
+    for i in parallel(0..y.len()) {
+        let wrapped = x[start.wrapping_add(i as u8) as usize] + x[(i + x.len() - 1) % x.len()];
+        y[i][1] = wrapped + x[i * stride] - x[x.len() - 1 - i] + (points[i][0] * points[i][2]) as f32;
+        if x[i] < 0.0 {
+            ends[y.len() - 1 - i] = i as u16;
+        }
+    }
+}
+
+#[test]
+fn indices_may_stride_run_backwards_and_wrap_inside_a_block() {
+    for (n, start, stride) in LENGTHS.into_iter().flat_map(|n| [(n, 0, 0), (n, 250, 7)]) {
+        let (x, points) = (floats(7 * n + 256), seeded(n, |rng| [rng.f64(), f64::NAN, rng.f64()]));
+        agree!(shapes(val start, val stride, ref x, ref points, mut vec![[9.0; 2]; n], mut vec![9; n]));
+    }
+}
+
+#[codelet(target = "cpu", vectorize = true)]
+fn flags(x: &[f32], seen: &[bool], marks: &mut [bool], all: &mut bool) {
+    for i in parallel(0..x.len()) {
+        let pair = [x[i] < 0.0, seen[i]];
+        marks[i] = if pair[i % 2] { pair[0] == pair[1] } else { pair[0] <= pair[1] };
+        *all &= marks[i] | (i != 70);
+    }
+}
+
+#[test]
+fn truth_values_are_loaded_stored_compared_and_reduced() {
+    for n in LENGTHS {
+        agree!(flags(ref floats(n), ref seeded(n, |rng| rng.bool()), mut vec![true; n], mut One(true)));
+    }
+}
+
+#[codelet]
+fn channels(x: &[f32], mut y: MatrixMut<f32>, mut z: MatrixMut<f32>) {
+    for (channel, i) in parallel((0..3, 0..y.cols())) {
+        y[(channel, i)] = x[3 * i + channel].sqrt() + channel as f32;
+    }
+    for (channel, i) in parallel((0..z.rows(), 0..z.cols())) {
+        z[(channel, i)] = x[3 * i + channel].sqrt() + channel as f32;
+    }
+}
+
+#[test]
+fn a_short_inner_axis_leaves_no_iteration_out() {
+    for n in LENGTHS {
+        let (y, z) = agree!(channels(ref floats(3 * n), mut Matrix::zeros(3, n), mut Matrix::zeros(3, n)));
+        assert_same_bits(Target::Cpu, &y, &z);
+    }
+}
+
+#[codelet(target = "cpu")]
+fn ramp(skip: usize, width: usize, y: &mut [u32], count: &mut u64) {
+    for (i, j) in parallel((skip..width, 0..y.len() / width)) {
+        y[j * width + i] = (i + 3 * j) as u32;
+        *count += 1;
+    }
+}
+
+#[test]
+#[ignore = "large enough to be stored past the cache: it runs in release builds"]
+fn streamed_stores_reach_every_element_at_any_alignment() {
+    assert!(ramp::codelet().source(Target::Cpu).unwrap().contains(".stream("));
+    for (skip, width) in [(0, 12_000_000), (1, 12_000_000), (3, 1001), (2, 21)] {
+        let y = vec![7; 12_000_000];
+        let wanted = on_each!(direct ramp(val skip, val width, mut y, mut One(0)));
+        assert!(on_each!(ramp(val skip, val width, mut y, mut One(0))).into_iter().all(|got| got.1.unwrap() == wanted));
     }
 }

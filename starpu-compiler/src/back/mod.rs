@@ -22,7 +22,7 @@ impl Text {
     pub fn line(&mut self, line: impl AsRef<str>) {
         let line = line.as_ref();
         self.depth -= usize::from(line.starts_with('}'));
-        if !line.starts_with('#') {
+        if !line.starts_with('#') || line.starts_with("#[") {
             self.text.extend(std::iter::repeat_n("    ", self.depth));
         }
         self.text.push_str(line);

@@ -194,6 +194,13 @@ impl InLanes<'_, '_> {
             Kind::Break(label) if survey.divergent.contains(label) => {
                 format!("(left_{label}, live) = (left_{label} | live, Mask::splat(false));")
             }
+            Kind::If(condition, then, otherwise)
+                if let ([Stmt { kind: Kind::Break(label), .. }], [], true) =
+                    (&then[..], &otherwise[..], survey.varies(condition)) =>
+            {
+                self.line(format!("let leaving = {};", vectors.expr(condition)));
+                format!("(left_{label}, live) = (left_{label} | live & leaving, live & !leaving);")
+            }
             Kind::If(condition, then, otherwise) if survey.varies(condition) => {
                 self.line(format!("let (before_{id}, holds_{id}) = (live, {});", vectors.expr(condition)));
                 self.branch(format!("'then{id}"), format!("before_{id} & holds_{id}"), then);

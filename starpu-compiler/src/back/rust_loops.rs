@@ -53,8 +53,13 @@ impl Printer<'_> {
             let bypass = sweep.streamed.as_ref().map_or("false".to_owned(), |(_, access)| {
                 format!("nest.outgrows_cache({})", tables.scalar_at(access).bytes())
             });
-            self.out.line(format!("sweep::<{units}, {}, _>({body}, rows, {bypass}, {so_far})", units.div_ceil(2)));
-        } else {
+            let call = format!("sweep::<{units}, {}, _>({body}, rows, {bypass}, {so_far})", units.div_ceil(2));
+            // A short row costs a whole block, as each of its iterations would alone.
+            let is_long =
+                each.axes.get(1).map(|_| format!(" && {} >= {:.0}", count(0), 32.0 / gain)).unwrap_or_default();
+            self.out.line(if sweep.always { call } else { format!("if IN_LANES{is_long} {{ return {call}; }}") });
+        }
+        if sweep.is_none_or(|sweep| !sweep.always) {
             let [x, y, z] = [0, 1, 2].map(|axis| each.axes.get(axis).map_or("_".to_owned(), |axis| rust.var(axis.0)));
             self.out.line(format!("let (run, ys, {z}) = rows;"));
             self.out.line(format!("for {y} in ys {{"));

@@ -35,6 +35,8 @@ pub struct Plan {
 pub struct Sweep {
     /// The registers that hold a 32-bit variable. Several hide each other's latency.
     pub units: u64,
+    /// Whether debug builds use it too.
+    pub always: bool,
     /// The innermost counter in the first lane.
     pub first: VarId,
     pub survey: Survey,
@@ -92,7 +94,7 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     let streamed = streamed(tables, &Survey::of(&body, lane, width), each, &body);
     tidy::fold_temporaries(tables, &mut body, &[]);
     let survey = Survey::of(&body, lane, width);
-    let sweep = Sweep { units: verdict.units, first, survey, body, captures, private, streamed };
+    let sweep = Sweep { units: verdict.units, always, first, survey, body, captures, private, streamed };
     Some(Plan { gain: verdict.gain, sweep: Some(sweep) })
 }
 

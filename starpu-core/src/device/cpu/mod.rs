@@ -10,7 +10,7 @@ mod worker;
 
 pub use copies::{Copies, Lent};
 pub use isa::Isa;
-pub use lanes::{Body, Lanes, Mask, Vector, sweep};
+pub use lanes::{Body, IN_LANES, Lanes, Mask, Vector, sweep};
 pub(crate) use loops::{Loops, enrol, helped, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;

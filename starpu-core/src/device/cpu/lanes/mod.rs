@@ -4,8 +4,8 @@
 //! AVX2. Generated code is generic over [`Lanes`], and only [`sweep`] names such a type, once it has seen that the
 //! processor has its instructions. That is what makes the operations safe.
 //!
-//! Optimized builds inline everything into the function that enables the instructions. Debug builds do not, since each
-//! inlined vector would have its own place in the stack frame.
+//! Release builds inline everything into the function that enables the instructions. Debug builds do not, since each
+//! inlined vector would have its own place in an unoptimized stack frame.
 
 /// Returns from the function if a row matches `$key`, with that row's instruction for AVX-512 or for AVX2 applied to
 /// each register of the operands. A register holds as many lanes as it holds `$by`s, and `$first` is its first lane.
@@ -63,6 +63,9 @@ pub use mask::Mask;
 pub use sweep::{Body, sweep};
 
 use super::Isa;
+
+/// Whether loops run in lanes without being told to. With nothing inlined, scalar code is faster, and builds sooner.
+pub const IN_LANES: bool = !cfg!(debug_assertions) || option_env!("STARPU_DEBUG_LANES").is_some();
 
 mod sealed {
     pub trait Sealed {}
