@@ -38,3 +38,13 @@ fn plain_loops_have_no_checks_and_no_local_memory_in_their_ptx() {
         assert!(!fast.contains("atom.") && !fast.contains(".local"), "{fast}");
     }
 }
+
+#[test]
+fn light_loops_load_four_at_once_or_index_in_32_bits() {
+    let Some(ptx) = loops::axpy::codelet().ptx() else {
+        return common::skip("the PTX", "the build did not find NVRTC");
+    };
+    assert!(ptx.contains("ld.global.nc.v4.") && ptx.contains("st.global.v4."), "{ptx}");
+    let ptx = loops::stencil::codelet().ptx().unwrap();
+    assert!(ptx.split(".entry").nth(1).unwrap().matches("mul.wide.u32").count() >= 5, "{ptx}");
+}

@@ -279,3 +279,25 @@ fn nested(y: &mut [i16]) {
 fn ranges_may_have_any_integer_type_and_loops_may_nest() {
     agree!(nested(mut vec![0i16; 24]));
 }
+
+#[codelet]
+fn blend(skip: usize, weights: &[u8], x: &[f32], y: &mut [f32], marks: &mut [i16], high: &mut u32) {
+    let x = &x[skip..];
+    for i in parallel(0..y.len()) {
+        y[i] = y[i] * f32::from(weights[i]) + x[i];
+        marks[i] = marks[i].wrapping_add(1);
+        if y[i] > 100.0 {
+            marks[i] = i as i16;
+            *high += 1;
+        }
+    }
+}
+
+#[test]
+fn wide_loads_leave_no_element_out_at_any_length_or_alignment() {
+    assert!(blend::codelet().source(Target::Cuda).unwrap().contains("sp_store_i16x4"));
+    for (n, skip) in [(1, 0), (3, 4), (4, 0), (1027, 0), (1027, 1), (100_002, 8)] {
+        let (weights, marks) = (seeded(n, |rng| rng.u8(..)), vec![7; n + 3]);
+        agree!(blend(val skip, ref weights, ref floats(n + skip), mut floats(n), mut marks, mut One(0)));
+    }
+}

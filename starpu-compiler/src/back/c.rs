@@ -71,6 +71,17 @@ pub fn source(tables: &Tables, kernels: &[Kernel], name: &str, dialect: Dialect,
         .join("\n")
 }
 
+/// Whether a serial loop does so little that counting its turns in 64 bits would show.
+fn is_tight(each: &For) -> bool {
+    let is_straight = each.body.iter().all(|stmt| stmt.kind.blocks().next().is_none());
+    let work: f64 = each.body.iter().flat_map(|stmt| stmt.kind.exprs()).map(crate::plan::cost::weight).sum();
+    each.step.is_none()
+        && !each.end.is_literal()
+        && is_straight
+        && work <= 12.0
+        && each.body.iter().all(|stmt| !matches!(stmt.kind, Kind::Barrier))
+}
+
 impl<'t> Printer<'t> {
     pub(super) fn var(&mut self, var: VarId) -> String {
         let name = &self.tables.vars[var].name;
@@ -252,6 +263,12 @@ impl<'t> Printer<'t> {
 
     /// `exit` is the label of a block that ends with this statement.
     fn stmt(&mut self, stmt: &Stmt, exit: Option<Label>) {
+        if let Kind::If(_, _, plain) = &stmt.kind
+            && self.dialect != Dialect::Cuda
+            && self.kernel.and_then(|kernel| kernel.shortcut).is_some_and(|shortcut| shortcut.0 == stmt.id)
+        {
+            return plain.iter().for_each(|stmt| self.stmt(stmt, exit));
+        }
         let here = Some((stmt.at.file, stmt.at.line));
         // An FPGA's image is checked against its source, which moving the codelet must not change.
         if self.line != here && self.dialect != Dialect::Fpga && !matches!(stmt.kind, Kind::Block(..)) {
@@ -274,6 +291,10 @@ impl<'t> Printer<'t> {
             Kind::Assign(Target::Var(var), op, value) => {
                 let place = self.var(*var);
                 self.assign(place, *op, value)
+            }
+            Kind::Assign(Target::Memory(to), Some(Op::Copy(bytes)), from) => {
+                let copy = self.wide_copy(self.kernel_declares(to.buffer), from.ty, *bytes);
+                format!("{copy}(&{}, &{});", self.access(to), self.expr(from))
             }
             Kind::Atomic(access, op, value)
                 if self.dialect != Dialect::Fpga && self.lane_indices(access.buffer) == 0 =>
@@ -318,6 +339,8 @@ impl<'t> Printer<'t> {
             Kind::For(each) => {
                 if self.is_worth_unrolling(stmt) {
                     self.out.line("#pragma unroll");
+                } else if self.dialect == Dialect::Cuda && is_tight(each) {
+                    self.out.line("#pragma unroll 8");
                 }
                 let (var, start, end) = (self.var(each.var), self.top(&each.start), self.expr(&each.end));
                 let step = each.step.as_ref().map_or(format!("{var}++"), |step| format!("{var} += {}", self.top(step)));

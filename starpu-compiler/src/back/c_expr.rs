@@ -212,10 +212,22 @@ impl Printer<'_> {
             Op::Thread(what) => self.dialect.thread(what),
             Op::Shuffle if self.dialect == Dialect::Cuda => format!("({ty})__shfl_xor_sync(~0U, {a}, {b})"),
             Op::Shuffle => a.to_owned(),
-            Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
+            Op::Address => format!("(usize)&{a}"),
+            Op::Copy(_) | Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
                 unreachable!("these do not reach C")
             }
         }
+    }
+
+    /// The function that loads or stores so many aligned bytes in one instruction.
+    pub(super) fn wide_copy(&mut self, is_load: bool, ty: Prim, bytes: u64) -> String {
+        let (ty, count) = (stored(ty), bytes / ty.bytes());
+        let (name, copy) = match is_load {
+            true => ("load", format!("all = *(const wide*)from; for (int k = 0; k < {count}; k++) to[k] = all.at[k];")),
+            false => ("store", format!("for (int k = 0; k < {count}; k++) all.at[k] = from[k]; *(wide*)to = all;")),
+        };
+        let body = format!("struct __attribute__((aligned({bytes}))) wide {{ {ty} at[{count}]; }} all;\n    {copy}");
+        self.helper(format!("sp_{name}_{ty}x{count}"), "void", &format!("{ty}* to, const {ty}* from"), &body)
     }
 
     /// Defines a function, once, and returns its name.

@@ -51,13 +51,13 @@ pub(super) fn stmt(rust: Rust<'_>, split: &Split, kind: &Kind) -> String {
             (name, ty, cell) => format!("let {name} = {}::from_ne_bytes(on.fetch({cell})?);", ty.name()),
         },
         Kind::Launch(launch) => {
-            let Launch { kernel: index, counts, lanes, reduces, in_order, fallback, blocks } = &**launch;
+            let Launch { kernel: index, counts, lanes, width, reduces, in_order, fallback, blocks } = &**launch;
             let counts =
                 join((0..3).map(|axis| {
                     counts.get(axis).map_or("1".to_owned(), |count| format!("{} as u64", rust.expr(count)))
                 }));
             let shape = format!(
-                "Shape {{ counts: [{counts}], lanes: {} as u32, reduces: {reduces}, in_order: {} }}",
+                "Shape {{ counts: [{counts}], lanes: {} as u32, width: {width}, reduces: {reduces}, in_order: {} }}",
                 rust.expr(lanes),
                 rust.expr(in_order)
             );

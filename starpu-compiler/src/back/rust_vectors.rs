@@ -101,7 +101,7 @@ impl<'t> Vectors<'t> {
             Op::Math(_) if args.len() == 1 => method("map", &format!("|a| {}", one_by_one(String::new()))),
             Op::Math(_) => method("zip", &format!("|a, b| {}", one_by_one("b".to_owned()))),
             Op::Neg | Op::Nth | Op::NthBack | Op::Count | Op::Opaque => self.expr(&whole.in_plain_operations()),
-            Op::NonNegative | Op::Term(_) | Op::Input(_) | Op::Thread(_) | Op::Shuffle => {
+            Op::NonNegative | Op::Term(_) | Op::Input(_) | Op::Thread(_) | Op::Shuffle | Op::Address | Op::Copy(_) => {
                 unreachable!("these never differ between the lanes of a CPU")
             }
         }

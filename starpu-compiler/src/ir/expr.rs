@@ -49,6 +49,10 @@ pub enum Op {
     Bits,
     /// A method that both languages have, by its Rust name.
     Math(&'static str),
+    /// On CUDA, the address of its operand, which is a load.
+    Address,
+    /// On CUDA, as an assignment of a load: copies so many bytes, between registers and memory that is aligned to that.
+    Copy(u64),
     /// On CUDA, its first operand as the thread has it whose number differs in the bits of the second.
     Shuffle,
     /// `a + k * step`, for `usize`s `k` and `step`, which is known to fit the type.

@@ -14,7 +14,7 @@ mod walk;
 use proc_macro2::Span;
 
 pub use expr::{Expr, Input, Node, Op, Thread};
-pub use walk::{assigned_vars, each_stmt, rewrite};
+pub use walk::{assigned_vars, each_stmt, map_accesses, rewrite};
 
 use crate::front::hir::Key;
 pub use crate::front::hir::Parallelism;
@@ -219,6 +219,8 @@ pub struct Launch {
     pub counts: Vec<Expr>,
     /// 0 unless the iterations are groups.
     pub lanes: Expr,
+    /// The iterations that a CUDA thread takes at once.
+    pub width: u64,
     pub reduces: bool,
     pub in_order: Expr,
     pub fallback: bool,

@@ -168,6 +168,24 @@ pub fn rewrite(block: &mut Block, change: &mut impl FnMut(Stmt, &mut Block)) {
     }
 }
 
+/// Replaces each access for which `change` gives another.
+pub fn map_accesses(block: &mut Block, change: &impl Fn(&Access) -> Option<Access>) {
+    for stmt in block {
+        for expr in stmt.kind.exprs_mut() {
+            *expr = expr.map(&mut |expr| match &*expr.node {
+                Node::Load(access) if let Some(other) = change(access) => Expr::load(other, expr.ty),
+                _ => expr,
+            });
+        }
+        if let Kind::Assign(Target::Memory(access), ..) | Kind::Atomic(access, ..) = &mut stmt.kind
+            && let Some(other) = change(access)
+        {
+            *access = other;
+        }
+        stmt.kind.blocks_mut().for_each(|inner| map_accesses(inner, change));
+    }
+}
+
 /// The variables from outside that a block assigns.
 pub fn assigned_vars(block: &[Stmt]) -> BTreeSet<VarId> {
     let (mut assigned, mut own) = (BTreeSet::new(), BTreeSet::new());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::shortcuts;
 use crate::ir::*;
 use crate::prim::Prim;
 
@@ -28,6 +29,8 @@ pub struct Built {
     pub independent: bool,
     /// Whether each block has work to do at its end, so that there should be few.
     pub merges: bool,
+    /// An `if` of which only CUDA gets the first branch, and the iterations that a thread takes at once there.
+    pub shortcut: Option<(StmtId, u64)>,
 }
 
 impl Built {
@@ -67,13 +70,21 @@ pub fn serial(tables: &mut Tables, mut body: Block, at: Place) -> Built {
     Built { body, ..this.built }
 }
 
-pub fn parallel(tables: &mut Tables, each: Parallel, partials: &[Partial], at: Place) -> Built {
+/// A loop in which the threads along an axis share the numbers below `end`.
+pub(super) fn over_threads(var: VarId, end: &Expr, axis: usize, body: Block) -> For {
+    let [start, step] = [Thread::Global(axis), Thread::Globals(axis)].map(|what| Expr::thread(what).cast(end.ty));
+    For { var, start, end: end.clone(), step: Some(step), body }
+}
+
+/// What the host must work out before the launch is added to `host`.
+pub fn parallel(tables: &mut Tables, mut each: Parallel, partials: &[Partial], at: Place, host: &mut Block) -> Built {
     let (mut this, is_groups) = (builder(tables, at), each.kind == Parallelism::Groups);
     let histograms = super::scatter::scattered(this.tables, &each);
-    (this.built.lanes, this.built.per_lane) = (is_groups.then(|| each.group_size()), each.per_lane);
+    (this.built.lanes, this.built.per_lane) = (is_groups.then(|| each.group_size()), each.per_lane.clone());
     this.built.independent =
         each.in_order.is(0) && !each.body.iter().any(|stmt| stmt.contains(&|kind| matches!(kind, Kind::Atomic(..))));
-    let (mut kernel, mut body, mut merges) = (this.start_reductions(&each.reductions), each.body, Vec::new());
+    let (mut kernel, mut body, mut merges) =
+        (this.start_reductions(&each.reductions), std::mem::take(&mut each.body), Vec::new());
     // Three of these, and the trees of reductions, fit the shared memory of any device.
     for histogram in histograms.into_iter().take(3) {
         merges.push(this.count_in_shared_memory(histogram, &mut body, &mut kernel));
@@ -101,14 +112,20 @@ pub fn parallel(tables: &mut Tables, each: Parallel, partials: &[Partial], at: P
                 .map(|kind| this.stmt(kind)),
         );
     }
-    for (axis, (var, end)) in each.axes.into_iter().enumerate() {
-        let [start, step] = if is_groups {
-            [Thread::Group(axis), Thread::Groups(axis)]
-        } else {
-            [Thread::Global(axis), Thread::Globals(axis)]
+    let shortcut = shortcuts::find(this.tables, &each, &body, at, host);
+    if shortcut.is_some() {
+        body = shortcuts::folded(this.tables, body);
+    }
+    for (axis, (var, end)) in each.axes.iter().enumerate() {
+        let mut turns = over_threads(*var, end, axis, body);
+        if is_groups {
+            (turns.start, turns.step) = (Expr::thread(Thread::Group(axis)), Some(Expr::thread(Thread::Groups(axis))));
         }
-        .map(Expr::thread);
-        body = vec![this.stmt(Kind::For(Box::new(For { var, start, end, step: Some(step), body })))];
+        body = vec![this.stmt(Kind::For(Box::new(turns)))];
+    }
+    if let Some(shortcut) = shortcut {
+        body = vec![this.stmt(Kind::If(shortcut.when, shortcut.body, body))];
+        this.built.shortcut = Some((body[0].id, shortcut.width));
     }
     kernel.push(this.stmt(Kind::Block(this.exit, body)));
     kernel.extend(merges.into_iter().flatten());

@@ -269,9 +269,10 @@ impl Splitter<'_> {
         let counts = each.axes.iter().map(|axis| axis.1.clone()).collect();
         let blocks = (!partials.is_empty()).then(|| self.tables.var("blocks", Prim::Usize, false));
         let fallback = each.fallback;
-        let built = kernels::parallel(self.tables, each, &partials, at);
+        let built = kernels::parallel(self.tables, each, &partials, at, host);
+        let width = built.shortcut.map_or(1, |shortcut| shortcut.1);
         let (lanes, reduces) = (Expr::index(built.lanes.unwrap_or(0)), built.merges);
-        let launch = Launch { counts, lanes, reduces, in_order, fallback, blocks, ..self.launch(built, at) };
+        let launch = Launch { counts, lanes, width, reduces, in_order, fallback, blocks, ..self.launch(built, at) };
         host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
         if let Some(blocks) = blocks {
             let built = kernels::merge(self.tables, &partials, blocks, at);
@@ -318,6 +319,7 @@ impl Splitter<'_> {
             kernel: self.kernels.len() - 1,
             counts: vec![Expr::index(1)],
             lanes: Expr::index(0),
+            width: 1,
             reduces: false,
             in_order: Expr::truth(true),
             fallback: false,

@@ -62,11 +62,24 @@ pub fn remove_dead_code(tables: &Tables, body: &mut Block, keep_facts: bool) {
 }
 
 /// Puts each unnamed variable that is used once in the place of its use, where nothing changes in between.
+/// Those that are never used go.
 pub fn fold_temporaries(tables: &Tables, body: &mut Block, kept: &[VarId]) {
     let mut uses = HashMap::new();
     kept.iter().for_each(|var| _ = uses.insert(*var, 2));
     each_stmt(body, &mut |stmt| stmt.kind.each_read(&mut |var| *uses.entry(var).or_insert(0) += 1));
+    drop_unused(body, &mut uses);
     fold_block(tables, body, &uses);
+}
+
+fn drop_unused(block: &mut Block, uses: &mut HashMap<VarId, u32>) {
+    block.reverse();
+    block.retain_mut(|stmt| {
+        stmt.kind.blocks_mut().for_each(|inner| drop_unused(inner, uses));
+        let is_unused = matches!(stmt.kind, Kind::Let(var, _) if uses.get(&var).is_none_or(|count| *count == 0));
+        is_unused.then(|| stmt.kind.each_read(&mut |var| _ = uses.entry(var).and_modify(|count| *count -= 1)));
+        !is_unused
+    });
+    block.reverse();
 }
 
 fn fold_block(tables: &Tables, block: &mut Block, uses: &HashMap<VarId, u32>) {

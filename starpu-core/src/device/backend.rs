@@ -46,6 +46,13 @@ pub(crate) struct Geometry {
     pub threads: [u32; 3],
 }
 
+/// The block size at which a kernel keeps a device busiest, and how many such blocks run at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Occupancy {
+    pub threads: u32,
+    pub blocks: u32,
+}
+
 /// What a device is and can do.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -87,6 +94,11 @@ pub(crate) trait Backend: Any + Send + Sync {
 
     /// Builds the program, if that has not been done. Returns how long that took.
     fn prepare(&self, program: &'static Program) -> Result<Duration>;
+
+    /// For a kernel of a program that has been built, if the driver can tell.
+    fn occupancy(&self, _kernel: (&'static Program, usize)) -> Option<Occupancy> {
+        None
+    }
 
     /// # Safety
     /// `args` and `geometry` are what the kernel expects, and its data stays valid until it completes.

@@ -13,9 +13,13 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use starpu_nvrtc::Nvrtc;
 
-use super::backend::{Backend, COMPUTE_STREAMS, Extent, Geometry, Raw, STREAMS, Span, Stream};
+use super::backend::{Backend, COMPUTE_STREAMS, Extent, Geometry, Occupancy, Raw, STREAMS, Span, Stream};
+use super::geometry::BLOCK;
 use super::{DeviceInfo, Found, KernelArg, Needs, Program};
 use crate::{Error, Result, Target};
+
+/// A module, and its kernels.
+type Module = (Raw, Vec<(Raw, Occupancy)>);
 
 pub(super) struct Cuda {
     device: sys::CUdevice,
@@ -23,8 +27,8 @@ pub(super) struct Cuda {
     streams: Vec<Raw>,
     /// Such as 90.
     capability: i32,
-    /// By the address of a program: its module, and its kernels.
-    modules: Mutex<HashMap<usize, (Raw, Vec<Raw>)>>,
+    /// By the address of a program.
+    modules: Mutex<HashMap<usize, Module>>,
     /// Each stream's own, so that they share no workspace.
     cublas: [OnceLock<Raw>; COMPUTE_STREAMS],
     allows_cublas: bool,
@@ -261,10 +265,13 @@ impl Backend for Cuda {
         self.current(|| {
             let module = self.load(program)?;
             let kernels = program.kernels.iter().map(|kernel| {
-                let mut function = null_mut();
+                let (mut function, mut blocks, mut threads, limit) = (null_mut(), 0, 0, BLOCK as i32);
                 // SAFETY: see above.
-                unsafe { cu!(cuModuleGetFunction(&mut function, module, kernel.name.as_ptr())) }
-                    .map(|()| Raw(function.cast()))
+                unsafe {
+                    cu!(cuModuleGetFunction(&mut function, module, kernel.name.as_ptr()))?;
+                    cu!(cuOccupancyMaxPotentialBlockSize(&mut blocks, &mut threads, function, None, 0, limit))?;
+                }
+                Ok((Raw(function.cast()), Occupancy { blocks: blocks.max(1) as u32, threads: threads.max(1) as u32 }))
             });
             // SAFETY: see above. Nothing else has the module.
             let kernels =
@@ -274,6 +281,10 @@ impl Backend for Cuda {
         })
     }
 
+    fn occupancy(&self, (program, kernel): (&'static Program, usize)) -> Option<Occupancy> {
+        Some(self.modules.lock()[&ptr::from_ref(program).addr()].1[kernel].1)
+    }
+
     unsafe fn launch(
         &self,
         stream: Stream,
@@ -281,7 +292,7 @@ impl Backend for Cuda {
         Geometry { blocks: [bx, by, bz], threads: [tx, ty, tz] }: Geometry,
         args: &[KernelArg],
     ) -> Result<()> {
-        let function = self.modules.lock()[&ptr::from_ref(program).addr()].1[kernel];
+        let function = self.modules.lock()[&ptr::from_ref(program).addr()].1[kernel].0;
         let word = |arg: &KernelArg| match *arg {
             KernelArg::Data(base, offset) => base.addr() as u64 + offset,
             KernelArg::Value(bytes, _) => u64::from_ne_bytes(bytes),

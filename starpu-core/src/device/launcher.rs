@@ -79,11 +79,13 @@ impl Launcher<'_> {
         if super::cpu::total(shape.counts)? == 0 {
             return Ok(0);
         }
+        self.launched.building += self.device.prepare(program)?;
+        let (lanes, occupancy) = (self.device.info.has.lanes, self.device.backend.occupancy((program, kernel)));
         let geometry = match self.device.info.target {
             Target::Fpga => Geometry { blocks: [1; 3], threads: [1; 3] },
-            _ => shape.geometry(self.device.info.has.lanes),
+            Target::Cuda => shape.geometry(lanes, occupancy),
+            _ => Shape { width: 1, ..shape }.geometry(lanes, occupancy),
         };
-        self.launched.building += self.device.prepare(program)?;
         let launched = &mut *self.launched;
         let armed = launched.slot.is_some();
         let mut status = self.status.span(launched.stream, launched.slot.unwrap_or(0))?;

@@ -12,6 +12,7 @@ mod survey;
 use std::collections::{BTreeMap, HashMap};
 
 pub use gain::has_method;
+pub use prepare::spell_out_indices;
 pub use spread::Spread;
 pub use survey::Survey;
 
@@ -79,7 +80,7 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     body.insert(0, tables.stmt(at, Kind::Let(each.axes[0].0, tables.read(first).advance(&tables.read(lane)))));
     let private = private::interleave(tables, &mut body, lane, width)?;
     prepare::open_loops(tables, &Survey::of(&body, lane, width), &mut body);
-    prepare::spell_out_indices(&Survey::of(&body, lane, width), &mut body);
+    spell_out_indices(&Survey::of(&body, lane, width), &mut body);
     prepare::reuse_values(tables, &mut body);
     prepare::merge_stores(tables, &mut body);
     let verdict = gain::judge(tables, &Survey::of(&body, lane, width), &body);

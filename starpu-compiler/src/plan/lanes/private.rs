@@ -36,17 +36,11 @@ pub fn interleave(tables: &mut Tables, body: &mut Block, lane: VarId, width: Var
         }
         Some(own(tables, copy, scalar))
     };
+    map_accesses(body, &|access| moved(tables, access));
     let mut is_possible = true;
     rewrite(body, &mut |mut stmt, into| {
-        for expr in stmt.kind.exprs_mut() {
-            *expr = expr.map(&mut |expr| match &*expr.node {
-                Node::Load(access) if let Some(access) = moved(tables, access) => Expr::load(access, expr.ty),
-                _ => expr,
-            });
-        }
         match &mut stmt.kind {
             Kind::Array(_) => return,
-            Kind::Assign(Target::Memory(access), ..) if let Some(own) = moved(tables, access) => *access = own,
             Kind::Fill(array, value) if let Some(&(copy, _, scalars)) = copies.get(array) => {
                 let scalar = tables.var("scalar", Prim::Usize, false);
                 let store = Kind::Assign(Target::Memory(own(tables, copy, tables.read(scalar))), None, value.clone());
