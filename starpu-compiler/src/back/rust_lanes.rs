@@ -8,7 +8,7 @@ use super::rust::Printer;
 use super::rust_vectors::{Vectors, stored};
 use crate::ir::*;
 use crate::plan::cost::weight;
-use crate::plan::lanes::Sweep;
+use crate::plan::lanes::{Sweep, narrowed};
 
 /// Fewer operations than this cost less than asking whether any lane wants them.
 const LIGHT: f64 = 12.0;
@@ -179,10 +179,13 @@ impl InLanes<'_, '_> {
                 let update = match self.printer.copied.contains(&access.buffer) {
                     true => format!("{name}_copy.update_lanes(index, live, move |old, lane| {new})"),
                     false => format!(
-                        "live.each(|lane| atomic::update({start}.cast::<{ty}>().add(index.get(lane)), |old| {new}))"
+                        "live.each(|lane| atomic::update({start}.cast::<{ty}>().add(index.get(lane) as usize), |old| {new}))"
                     ),
                 };
-                format!("{{ let (index, value) = ({}, {printed}); {update}; }}", vectors.expr(&index))
+                format!(
+                    "{{ let (index, value) = ({}, {printed}); {update}; }}",
+                    vectors.expr(&narrowed(&index).unwrap_or(index))
+                )
             }
             Kind::Check(condition, site, values) if survey.operands_vary(&stmt.kind) => {
                 let values = join(

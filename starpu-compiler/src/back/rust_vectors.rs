@@ -2,7 +2,7 @@
 
 use super::rust_expr::Rust;
 use crate::ir::*;
-use crate::plan::lanes::{Spread, Survey, Sweep, has_method};
+use crate::plan::lanes::{Spread, Survey, Sweep, has_method, narrowed};
 use crate::prim::Prim;
 
 #[derive(Clone, Copy)]
@@ -61,6 +61,11 @@ impl<'t> Vectors<'t> {
             Op::Eq if from == Prim::Bool => format!("(!{})", infix("^")),
             Op::Lt | Op::Le if from == Prim::Bool => {
                 self.expr(&args[0].not().binary(if op == Op::Lt { Op::And } else { Op::Or }, &args[1]))
+            }
+            Op::Lt if let Some(index) = narrowed(&args[0]).filter(|_| !self.survey().varies(&args[1])) => {
+                let most = Expr::int(u32::MAX.into(), from);
+                let is_below = index.lt(&args[1].binary(Op::Min, &most).cast(Prim::U32));
+                self.expr(&is_below.binary(Op::Or, &most.lt(&args[1])))
             }
             Op::Min if from == Prim::Bool => infix("&"),
             Op::Max if from == Prim::Bool => infix("|"),

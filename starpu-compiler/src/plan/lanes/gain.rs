@@ -1,6 +1,6 @@
 //! Weighs a loop in lanes against the same loop in scalar code, and chooses how many lanes it gets.
 
-use super::{Spread, Survey};
+use super::{Spread, Survey, narrowed};
 use crate::ir::*;
 use crate::plan::cost::{GUESS, own_weight};
 
@@ -91,7 +91,7 @@ impl Scales<'_> {
             return (weight / 2.0, weight / 64.0);
         } else if self.survey.step(expr).is_some() {
             return (0.0, 0.0);
-        } else if expr.ty.bytes() == 8 || weight > 8.0 {
+        } else if expr.ty.bytes() == 8 && narrowed(expr).is_none() || weight > 8.0 {
             self.units = self.units.min(2);
         }
         self.is_packed |= expr.ty.is_int() && expr.ty.bytes() < 4;

@@ -12,7 +12,7 @@ mod survey;
 use std::collections::{BTreeMap, HashMap};
 
 pub use gain::has_method;
-pub use prepare::spell_out_indices;
+pub use prepare::{narrowed, spell_out_indices};
 pub use spread::Spread;
 pub use survey::Survey;
 
@@ -81,6 +81,7 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     let private = private::interleave(tables, &mut body, lane, width)?;
     prepare::open_loops(tables, &Survey::of(&body, lane, width), &mut body);
     spell_out_indices(&Survey::of(&body, lane, width), &mut body);
+    prepare::widen_late(tables, &mut body, &mut HashMap::new());
     prepare::reuse_values(tables, &mut body);
     prepare::merge_stores(tables, &mut body);
     let verdict = gain::judge(tables, &Survey::of(&body, lane, width), &body);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Survey;
 use crate::ir::*;
+use crate::prim::Prim;
 
 /// Turns each `for` whose ends vary into a `loop` that lanes leave one by one.
 pub fn open_loops(tables: &mut Tables, survey: &Survey, body: &mut Block) {
@@ -49,6 +50,29 @@ pub fn spell_out_indices(survey: &Survey, body: &mut Block) {
         });
     }
     walk(survey, body, &mut HashMap::new());
+}
+
+/// The `u32` that a 64-bit index is widened from, if it fits one. Lanes hold twice as many of those.
+pub fn narrowed(index: &Expr) -> Option<Expr> {
+    let Node::Op(Op::Cast, args) = &*index.node else { return None };
+    let is_widened =
+        matches!(index.ty, Prim::Usize | Prim::U64) && matches!(args[0].ty, Prim::U8 | Prim::U16 | Prim::U32);
+    is_widened.then(|| args[0].cast(Prim::U32))
+}
+
+/// Has each use of a variable that is [widened](narrowed) show it.
+pub fn widen_late(tables: &mut Tables, block: &mut Block, widened: &mut HashMap<VarId, Expr>) {
+    for stmt in block {
+        replace_vars(stmt, widened);
+        stmt.kind.blocks_mut().for_each(|inner| widen_late(tables, inner, widened));
+        if let Kind::Let(var, value) = &stmt.kind
+            && let Some(narrow) = narrowed(value)
+        {
+            let own = tables.var("narrow", Prim::U32, false);
+            widened.insert(*var, tables.read(own).cast(value.ty));
+            stmt.kind = Kind::Let(own, narrow);
+        }
+    }
 }
 
 /// Reuses a value that is at hand. LLVM cannot, where the second load has a mask and the first has none.

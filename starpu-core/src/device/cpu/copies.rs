@@ -3,47 +3,66 @@
 //! Copying more elements than a thread has iterations would cost more than the loop. So a copy holds the start of a
 //! large buffer, where a few busy bins would be, and the rest takes atomics.
 
-use parking_lot::Mutex;
+use crossbeam_utils::CachePadded;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::lanes::{Element, Lanes, Mask, Vector, apart};
-use super::{Nest, atomic};
+use super::{Nest, atomic, loops};
 use crate::task::View;
+
+/// Updates to one element wait for each other. So a small copy comes in this many banks, which lanes take in turn.
+const BANKS: usize = 4;
+/// The most bytes in a bank, for all to stay in the first-level cache.
+const BANK_BYTES: usize = 4096;
 
 /// The copies of one buffer, for one loop.
 pub struct Copies<T> {
     whole: View,
-    /// The elements in a copy, or `None` if one thread runs the whole loop in place.
-    length: Option<usize>,
+    /// The elements in a copy.
+    length: usize,
+    /// The distance between its banks, or 0 if it has one.
+    stride: usize,
     identity: T,
-    idle: Mutex<Vec<Vec<T>>>,
+    /// One for each thread, which is empty until it is lent. None if one thread runs the whole loop in place.
+    copies: Vec<CachePadded<Mutex<Vec<T>>>>,
 }
 
 /// What one thread accumulates into.
 pub struct Lent<'c, T> {
-    copies: &'c Copies<T>,
-    own: Vec<T>,
+    _own: Option<MutexGuard<'c, Vec<T>>>,
+    whole: *mut T,
     /// The elements that no other thread has, and how many they are.
     start: *mut T,
     length: usize,
+    stride: usize,
 }
 
 impl<T: Element> Copies<T> {
     /// For the buffer `whole`, where accumulating `identity` changes nothing.
     pub fn new(whole: View, identity: T, nest: &Nest) -> Self {
         let span = if whole.rows == 0 || whole.cols == 0 { 0 } else { (whole.cols - 1) * whole.ld + whole.rows };
-        let length = (nest.threads() > 1).then(|| span.min(nest.iterations() as usize / nest.threads()));
-        Self { whole, length, identity, idle: Mutex::default() }
+        let (threads, share) = (nest.threads(), nest.iterations() as usize / nest.threads());
+        let is_banked = !nest.is_small() && span <= (BANK_BYTES / size_of::<T>()).min(share / (4 * BANKS));
+        let copies = (0..threads).filter(|_| threads > 1 || is_banked).map(|_| CachePadded::default()).collect();
+        Self { whole, length: span.min(share), stride: if is_banked { span } else { 0 }, identity, copies }
     }
 
-    /// A copy, until the result is dropped.
+    /// A copy, until the result is dropped. A thread gets the same one each time, which its cache still holds.
     #[inline]
     pub fn lend(&self) -> Lent<'_, T> {
-        let Some(length) = self.length else {
-            return Lent { copies: self, own: Vec::new(), start: self.whole.data(), length: usize::MAX };
-        };
-        let idle = self.idle.lock().pop();
-        let mut own = idle.unwrap_or_else(|| vec![self.identity; length]);
-        Lent { copies: self, start: own.as_mut_ptr(), own, length }
+        let (whole, length, stride) = (self.whole.data(), self.length, self.stride);
+        if self.copies.is_empty() {
+            return Lent { _own: None, whole, start: whole, length: usize::MAX, stride };
+        }
+        let mut own = self.free_copy();
+        Lent { start: own.as_mut_ptr(), _own: Some(own), whole, length, stride }
+    }
+
+    fn free_copy(&self) -> MutexGuard<'_, Vec<T>> {
+        let (before, after) = self.copies.split_at(loops::seat() % self.copies.len());
+        let mut own = after.iter().chain(before).find_map(|copy| copy.try_lock()).unwrap_or_else(|| after[0].lock());
+        own.resize(self.length + (BANKS - 1) * self.stride, self.identity);
+        own
     }
 
     /// Accumulates each copy into the buffer.
@@ -52,11 +71,17 @@ impl<T: Element> Copies<T> {
     /// The buffer is valid, and nothing else touches it.
     pub unsafe fn merge(&self, combine: impl Fn(T, T) -> T) {
         let View { rows, cols, ld, .. } = self.whole;
-        for copy in self.idle.lock().drain(..) {
+        let merge = |totals: &mut [T], parts: &[T]| {
+            totals.iter_mut().zip(parts).for_each(|(total, &part)| *total = combine(*total, part))
+        };
+        for copy in self.copies.iter().filter(|_| self.length > 0) {
+            let mut banks = copy.lock();
+            let Some((copy, others)) = banks.split_at_mut_checked(self.length) else { continue };
+            others.chunks(self.length).for_each(|bank| merge(copy, bank));
             for first in (0..cols).map(|col| col * ld).take_while(|&first| first < copy.len()) {
                 // SAFETY: the caller's contract.
                 let column = unsafe { std::slice::from_raw_parts_mut(self.whole.data::<T>().add(first), rows) };
-                column.iter_mut().zip(&copy[first..]).for_each(|(total, &part)| *total = combine(*total, part));
+                merge(column, &copy[first..]);
             }
         }
     }
@@ -74,7 +99,7 @@ impl<T: Element> Lent<'_, T> {
             if index < self.length {
                 *self.start.add(index) = change(*self.start.add(index));
             } else {
-                atomic::update(self.copies.whole.data::<T>().add(index), change);
+                atomic::update(self.whole.add(index), change);
             }
         }
     }
@@ -84,30 +109,29 @@ impl<T: Element> Lent<'_, T> {
     /// # Safety
     /// As [`update`](Self::update).
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn update_lanes<L: Lanes>(
+    pub unsafe fn update_lanes<L: Lanes, I: Element>(
         &self,
-        index: Vector<L, usize>,
+        index: Vector<L, I>,
         live: Mask<L>,
         change: impl Fn(T, usize) -> T,
     ) {
-        let (start, is_beyond) = (self.start, live & !index.lt(L::splat(self.length)));
-        let index = index.in_memory();
-        // SAFETY: the caller's contract.
-        unsafe {
-            if is_beyond.any() {
-                apart(move || live.each(|lane| self.update(index.get(lane), |old| change(old, lane))));
-            } else {
-                live.each(move |lane| *start.add(index.get(lane)) = change(*start.add(index.get(lane)), lane));
-            }
+        let Self { start, length, stride, .. } = *self;
+        let is_beyond = live & !index.lt(L::splat(length.min(I::GREATEST.to()).to()));
+        if is_beyond.any() {
+            // SAFETY: the caller's contract.
+            let update = move |lane| unsafe { self.update(index.get(lane).to(), |old| change(old, lane)) };
+            return apart(move || live.each(update));
         }
-    }
-}
-
-impl<T> Drop for Lent<'_, T> {
-    #[inline]
-    fn drop(&mut self) {
-        if !self.own.is_empty() {
-            self.copies.idle.lock().push(std::mem::take(&mut self.own));
-        }
+        let banks = Vector::<L, usize>::numbers().map(|lane| (lane % BANKS).to());
+        (index + banks * L::splat(stride.to())).in_memory(
+            #[inline(always)]
+            |index| {
+                // SAFETY: the caller's contract, and each bank has `length` elements.
+                live.each(move |lane| unsafe {
+                    let element = start.add(index.get(lane).to());
+                    *element = change(*element, lane);
+                })
+            },
+        )
     }
 }

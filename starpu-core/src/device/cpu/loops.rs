@@ -24,6 +24,7 @@ thread_local! {
     static HELPED: Cell<f64> = const { Cell::new(0.0) };
     /// The worker's number.
     static WORKER: Cell<Option<usize>> = const { Cell::new(None) };
+    static SEAT: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Lets the loops that `work` starts on this thread call on the workers. `index` is its own number, if it is one.
@@ -37,6 +38,11 @@ pub(crate) fn enrol<R>(shared: &Shared, index: Option<usize>, work: impl FnOnce(
 
 pub(crate) fn helped() -> f64 {
     HELPED.get()
+}
+
+/// This thread's number in the loop that it last joined. Others in that loop seldom have the same.
+pub(super) fn seat() -> usize {
+    SEAT.get()
 }
 
 /// Calls `work` with the runtime whose worker this thread is, if it is one.
@@ -81,6 +87,7 @@ impl Loop {
             (Some(index), None) => index.max(1),
             (None, owner) => owner.map_or(0, |owner| owner + 1),
         };
+        SEAT.set(own);
         let (mut done, (before, after)) = (0, self.stretches.split_at(own % self.stretches.len()));
         for (next, end) in after.iter().chain(before).map(|stretch| &**stretch) {
             while let chunk = next.fetch_add(1, Ordering::Relaxed)

@@ -45,7 +45,7 @@ impl Nest {
     }
 
     #[inline]
-    fn is_small(&self) -> bool {
+    pub(super) fn is_small(&self) -> bool {
         self.in_order || self.total as f64 * self.work < 2.0 * CHUNK_WORK
     }
 

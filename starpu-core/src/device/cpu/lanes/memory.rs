@@ -134,17 +134,21 @@ impl<L: Lanes, T: Element> Vector<L, T> {
             F64 | I64 | U64 => _mm512_mask_i64gather_epi64::<8>(_mm512_setzero_si512(), live, index, at.cast()),
                 _mm256_mask_i64gather_epi64::<8>(_mm256_setzero_si256(), at.cast(), index, live);
         });
-        let index = index.in_memory();
         // SAFETY: the module's contract.
-        unsafe { Self::load_each(|lane| at.wrapping_add(index.get(lane)), live) }
+        index.in_memory(
+            #[inline(always)]
+            |index| unsafe { Self::load_each(|lane| at.wrapping_add(index.get(lane)), live) },
+        )
     }
 
     /// The reverse of [`gather`](Self::gather).
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn scatter(self, at: *mut T, index: Vector<L, usize>, live: Mask<L>) {
-        let index = index.in_memory();
         // SAFETY: the module's contract.
-        unsafe { self.store_each(|lane| at.wrapping_add(index.get(lane)), live) }
+        index.in_memory(
+            #[inline(always)]
+            |index| unsafe { self.store_each(|lane| at.wrapping_add(index.get(lane)), live) },
+        )
     }
 }
 
@@ -153,8 +157,11 @@ impl<L: Lanes> Mask<L> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn each(self, visit: impl Fn(usize)) {
         if self.all() {
-            for lane in 0..L::WIDTH {
-                visit(lane);
+            // LLVM unrolls a loop only while it is short.
+            for unit in 0..L::WIDTH / L::Unit::WIDTH {
+                for lane in 0..L::Unit::WIDTH {
+                    visit(unit * L::Unit::WIDTH + lane);
+                }
             }
             return;
         }

@@ -62,7 +62,7 @@ pub use element::Element;
 pub use mask::Mask;
 pub use sweep::{Body, sweep};
 
-use super::Isa;
+use super::{Aligned, Isa};
 
 /// Whether loops run in lanes without being told to. With nothing inlined, scalar code is faster, and builds sooner.
 pub const IN_LANES: bool = !cfg!(debug_assertions) || option_env!("STARPU_DEBUG_LANES").is_some();
@@ -158,10 +158,11 @@ impl<L: Lanes, T: Element> Vector<L, T> {
         lanes[lane]
     }
 
-    /// Has it stored, since loading its lanes one by one costs less than taking them out of a register.
+    /// Has it stored for `work`, since loading its lanes one by one costs less than taking them out of a register.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn in_memory(&self) -> &Self {
-        if const { matches!(L::ISA, Isa::Baseline) } { self } else { std::hint::black_box(self) }
+    pub(super) fn in_memory<R>(self, work: impl FnOnce(&Self) -> R) -> R {
+        let stored = &Aligned(self).0;
+        work(if const { matches!(L::ISA, Isa::Baseline) } { stored } else { std::hint::black_box(stored) })
     }
 
     /// A function of each lane.
