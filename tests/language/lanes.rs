@@ -165,6 +165,48 @@ fn indices_may_stride_run_backwards_and_wrap_inside_a_block() {
     }
 }
 
+#[codelet(vectorize = true)]
+fn interpolate(at: &[u32], table: &[f32], points: &[[i32; 3]], y: &mut [f32], z: &mut [i32]) {
+    for i in parallel(0..y.len()) {
+        let k = at[i] as usize;
+        if k < table.len() {
+            y[i] = table[k + 1] - 0.5 * table[k];
+            let [a, b, c] = points[k / 2];
+            z[i] = a - 2 * b + 3 * c;
+        }
+    }
+}
+
+#[test]
+fn neighbours_come_in_one_gather_that_keeps_each_check() {
+    assert_eq!(interpolate::codelet().source(Target::Cpu).unwrap().matches("gather_pairs(").count(), 2);
+    let (table, points) = (floats(50), seeded(25, |rng| [(); 3].map(|()| rng.i32(-99..99))));
+    for n in LENGTHS {
+        let mut at = seeded(n, |rng| if rng.bool() { rng.u32(..49) } else { u32::MAX });
+        agree!(interpolate(ref at, ref table, ref points, mut vec![9.0; n], mut vec![9; n]));
+        at.push(49);
+        for (_, result) in on_each!(interpolate(ref at, ref table, ref points, mut floats(n + 1), mut vec![9; n + 1])) {
+            assert!(result.unwrap_err().to_string().contains("index is 50"));
+        }
+    }
+}
+
+#[codelet(vectorize = true)]
+fn bins(keys: &[u32], small: &mut [u32], large: &mut [i64]) {
+    for i in parallel(0..keys.len()) {
+        small[(keys[i] & 15) as usize] += 1;
+        large[keys[i] as usize] -= i as i64;
+    }
+}
+
+#[test]
+fn bins_are_counted_in_banks_in_copies_and_beyond_them() {
+    for n in LENGTHS {
+        let keys = seeded(n, |rng| if rng.bool() { 3 } else { rng.u32(..30_000) });
+        agree!(bins(ref keys, mut vec![5; 16], mut vec![5; 30_000]));
+    }
+}
+
 #[codelet(target = "cpu", vectorize = true)]
 fn flags(x: &[f32], seen: &[bool], marks: &mut [bool], all: &mut bool) {
     for i in parallel(0..x.len()) {

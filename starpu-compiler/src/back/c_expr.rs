@@ -212,6 +212,7 @@ impl Printer<'_> {
             Op::Thread(what) => self.dialect.thread(what),
             Op::Shuffle if self.dialect == Dialect::Cuda => format!("({ty})__shfl_xor_sync(~0U, {a}, {b})"),
             Op::Shuffle => a.to_owned(),
+            Op::WithNext => unreachable!("only the CPU has it"),
             Op::Address => format!("(usize)&{a}"),
             Op::Copy(_) | Op::Nth | Op::NthBack | Op::NonNegative | Op::Term(_) | Op::Input(_) => {
                 unreachable!("these do not reach C")

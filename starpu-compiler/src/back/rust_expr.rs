@@ -148,6 +148,7 @@ impl Rust<'_> {
             Op::Input(Input::Value(offset)) => format!("(*values.add({offset}).cast::<{ty}>())"),
             Op::Input(Input::Shape(view, field)) => format!("views[{view}].{field}"),
             Op::Thread(_) | Op::Shuffle | Op::Address | Op::Copy(_) => unreachable!("only kernels have these"),
+            Op::WithNext => unreachable!("only lanes have it"),
         }
     }
 }

@@ -116,6 +116,9 @@ impl InLanes<'_, '_> {
     /// `way` is the label of the innermost way that only some lanes are on.
     fn block(&mut self, block: &Block, way: Option<&str>, repeats: bool) {
         for (k, stmt) in block.iter().enumerate() {
+            for (_, access) in self.vectors.1.prefetched.values().filter(|load| load.0 == stmt.id) {
+                self.line(format!("if bypass {{ Vector::<L, _>::prefetch({}); }}", self.vectors.first(access)));
+            }
             self.stmt(stmt, way);
             if self.vectors.1.survey.loses_lanes(stmt) && (repeats || self.needs_a_lane(&block[k + 1..])) {
                 self.line(format!("if !live.any() {{ break {}; }}", way.expect("lanes leave a block round them")));

@@ -50,9 +50,9 @@ impl Printer<'_> {
             self.out.line(format!("let {name}_copy = {name}_copies.lend();"));
         }
         if let Some((sweep, body)) = sweep.zip(body) {
-            let bypass = sweep.streamed.as_ref().map_or("false".to_owned(), |(_, access)| {
-                format!("nest.outgrows_cache({})", tables.scalar_at(access).bytes())
-            });
+            let size = |(_, access): &(StmtId, Access)| tables.scalar_at(access).bytes();
+            let bytes = sweep.streamed.as_ref().map_or_else(|| sweep.prefetched.values().map(size).sum(), size);
+            let bypass = if bytes > 0 { format!("nest.outgrows_cache({bytes})") } else { "false".to_owned() };
             let call = format!("sweep::<{units}, {}, _>({body}, rows, {bypass}, {so_far})", units.div_ceil(2));
             // A short row costs a whole block, as each of its iterations would alone.
             let is_long =

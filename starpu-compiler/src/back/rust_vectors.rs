@@ -100,6 +100,11 @@ impl<'t> Vectors<'t> {
             }
             Op::Select => Self::select(ty, &operand(0), &operand(1), &operand(2)),
             Op::Cast => format!("{}.cast::<{}>()", operand(0), ty.name()),
+            Op::WithNext => {
+                let Node::Load(access) = &*args[0].node else { unreachable!("it takes a load") };
+                let (start, index) = self.place(access);
+                format!("Vector::gather_pairs({start}.cast(), {}, live)", self.expr(&index))
+            }
             Op::Bits => format!("{}.bits::<{}>()", operand(0), ty.name()),
             Op::Math(name @ ("ln" | "sin" | "cos" | "powf")) => method(name, "live"),
             Op::Math(name) if has_method(name) => method(name, ""),
@@ -128,9 +133,7 @@ impl<'t> Vectors<'t> {
 
     /// The vector that holds one scalar of each lane's own array, if the access is to that.
     fn private(self, access: &Access) -> Option<String> {
-        let is_whole =
-            matches!(self.survey().spread(self.0.0, access), Spread::Even { step, when } if step.is(1) && when.is(1));
-        (is_whole && self.1.private.contains_key(&access.buffer))
+        (self.survey().spread(self.0.0, access).is_contiguous() && self.1.private.contains_key(&access.buffer))
             .then(|| format!("(*{}.cast::<Vector<L, {}>>())", self.first(access), stored(self.0.0.scalar_at(access))))
     }
 

@@ -55,6 +55,8 @@ pub enum Op {
     Copy(u64),
     /// On CUDA, its first operand as the thread has it whose number differs in the bits of the second.
     Shuffle,
+    /// In the lanes of a CPU, of a 32-bit load: a `u64` with its bits, and above them those of the next scalar.
+    WithNext,
     /// `a + k * step`, for `usize`s `k` and `step`, which is known to fit the type.
     Nth,
     /// `a - k * step`, likewise.

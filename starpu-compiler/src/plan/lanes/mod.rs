@@ -1,9 +1,10 @@
 //! Plans how the iterations of a CPU loop run side by side, each in one lane of `starpu_core`'s vectors.
 //!
-//! `survey` finds what differs between lanes, `spread` how their accesses lie in memory, `private` and `prepare`
-//! rewrite the body for the printer, and `gain` decides whether that pays.
+//! `survey` finds what differs between lanes, `spread` how their accesses lie in memory, `private`, `prepare`
+//! and `pairs` rewrite the body for the printer, and `gain` decides whether that pays.
 
 mod gain;
+mod pairs;
 mod prepare;
 mod private;
 mod spread;
@@ -48,6 +49,8 @@ pub struct Sweep {
     pub private: BTreeMap<BufferId, u64>,
     /// A store that may go past the cache, and its place in terms of the counters and the captures.
     pub streamed: Option<(StmtId, Access)>,
+    /// For each buffer that the loop reads from start to end, a load and its statement.
+    pub prefetched: BTreeMap<BufferId, (StmtId, Access)>,
 }
 
 /// The plans of the loops that gain from vectors, by statement. The versions to fall back on have none.
@@ -90,13 +93,15 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     } else if verdict.is_for_llvm {
         return Some(Plan { gain: verdict.gain, sweep: None });
     }
+    pairs::pair_gathers(tables, &Survey::of(&body, lane, width), &mut body);
     let own = [lane, width, first].into_iter().chain(each.axes.iter().map(|axis| axis.0));
     let captures =
         prepare::capture(tables, &mut body, own.chain(each.reductions.iter().map(|total| total.0)).collect());
     let streamed = streamed(tables, &Survey::of(&body, lane, width), each, &body);
     tidy::fold_temporaries(tables, &mut body, &[]);
     let survey = Survey::of(&body, lane, width);
-    let sweep = Sweep { units: verdict.units, always, first, survey, body, captures, private, streamed };
+    let prefetched = prefetched(tables, &survey, &body);
+    let sweep = Sweep { units: verdict.units, always, first, survey, body, captures, private, streamed, prefetched };
     Some(Plan { gain: verdict.gain, sweep: Some(sweep) })
 }
 
@@ -115,9 +120,26 @@ fn streamed(tables: &Tables, survey: &Survey, each: &Parallel, body: &Block) -> 
         let is_fit = matches!(tables.buffers[access.buffer].space, Space::Data { .. })
             && value.ty.bytes() >= 4
             && uses.iter().filter(|&&buffer| buffer == access.buffer).count() == 1
-            && matches!(survey.spread(tables, access), Spread::Even { step, when } if step.is(1) && when.is(1));
+            && survey.spread(tables, access).is_contiguous();
         is_fit.then_some((stmt.id, place))
     })
+}
+
+/// Takes the last load of each buffer, which in a stencil tends to be the one that is furthest on.
+fn prefetched(tables: &Tables, survey: &Survey, body: &Block) -> BTreeMap<BufferId, (StmtId, Access)> {
+    let mut loads = BTreeMap::new();
+    for stmt in body {
+        let mut note = |expr: &Expr| {
+            if let Node::Load(access) = &*expr.node
+                && matches!(tables.buffers[access.buffer].space, Space::Data { .. })
+                && survey.spread(tables, access).is_contiguous()
+            {
+                loads.insert(access.buffer, (stmt.id, access.clone()));
+            }
+        };
+        stmt.kind.exprs().into_iter().for_each(|expr| expr.each(&mut note));
+    }
+    loads
 }
 
 /// `for var in 0..end { body }`

@@ -15,6 +15,13 @@ pub enum Spread {
     Anywhere,
 }
 
+impl Spread {
+    /// Whether they are neighbours in every block.
+    pub fn is_contiguous(&self) -> bool {
+        matches!(self, Self::Even { step, when } if step.is(1) && when.is(1))
+    }
+}
+
 impl Survey {
     pub fn spread(&self, tables: &Tables, access: &Access) -> Spread {
         let index = tables.offset(access, tables.scalar_at(access).bytes());

@@ -13,7 +13,7 @@ const CHUNK_WORK: f64 = 8_000.0;
 /// Operations in a loop that takes a fraction of a millisecond.
 const BRIEF_WORK: f64 = 2e6;
 const MAX_CHUNKS: u64 = 1024;
-/// The bytes of one loop's output that a core can expect to find in the cache afterwards.
+/// The bytes of one loop's data that a core can expect to find in the cache afterwards.
 const CACHE: u64 = 32 << 20;
 
 /// A rectangle of iterations, which is not empty: runs of the two inner counters, and the third.
@@ -95,7 +95,7 @@ impl Nest {
         Ok(())
     }
 
-    /// Whether so many bytes from each iteration would not stay in the cache, and are better stored past it.
+    /// Whether so many bytes from each iteration would not stay in the cache.
     #[inline]
     pub fn outgrows_cache(&self, bytes: u64) -> bool {
         self.total.saturating_mul(bytes) > CACHE

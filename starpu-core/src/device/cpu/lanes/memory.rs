@@ -9,6 +9,10 @@ use std::hint::select_unpredictable;
 
 use super::{Element, Isa, Lanes, Mask, Vector, apart};
 
+/// How many bytes a prefetch looks ahead.
+#[cfg(target_arch = "x86_64")]
+const AHEAD: usize = 2048;
+
 impl<L: Lanes, T: Element> Vector<L, T> {
     /// One load for each lane, with no branch: a lane that is not live reads a spare.
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -59,6 +63,17 @@ impl<L: Lanes, T: Element> Vector<L, T> {
         // SAFETY: the module's contract.
         unsafe {
             if live.all() { at.cast::<Self>().read() } else { Self::load_each(move |lane| at.wrapping_add(lane), live) }
+        }
+    }
+
+    /// Asks for what a later block will [`load`](Self::load). The processor's own prefetcher stops at each page's end.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn prefetch(_at: *mut T) {
+        #[cfg(target_arch = "x86_64")]
+        for line in 0..size_of::<Self>().div_ceil(64) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 has it, and it takes any address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(_at.cast::<i8>().wrapping_add(AHEAD + 64 * line)) };
         }
     }
 
@@ -149,6 +164,20 @@ impl<L: Lanes, T: Element> Vector<L, T> {
             #[inline(always)]
             |index| unsafe { self.store_each(|lane| at.wrapping_add(index.get(lane)), live) },
         )
+    }
+}
+
+impl<L: Lanes> Vector<L, u64> {
+    /// Any elements in the low halves, and the element after each in the high halves.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn gather_pairs(at: *mut u32, index: Vector<L, usize>, live: Mask<L>) -> Self {
+        table!(u64::TYPE, usize, (index, live) {
+            U64 => _mm512_mask_i64gather_epi64::<4>(_mm512_setzero_si512(), live, index, at.cast()),
+                _mm256_mask_i64gather_epi64::<4>(_mm256_setzero_si256(), at.cast(), index, live);
+        });
+        // SAFETY: the module's contract.
+        let [low, high] = [at, at.wrapping_add(1)].map(|at| unsafe { Vector::gather(at, index, live) }.cast::<u64>());
+        low | high << L::splat(32)
     }
 }
 

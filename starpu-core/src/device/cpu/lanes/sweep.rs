@@ -9,7 +9,8 @@ pub trait Body {
     /// The loop's reductions.
     type Totals;
 
-    /// Runs `blocks` blocks of iterations from these counters. With `bypass`, it may [stream](Vector::stream).
+    /// Runs `blocks` blocks of iterations from these counters. With `bypass`, the data is too large for the cache, and it
+    /// may [stream](Vector::stream) and [prefetch](Vector::prefetch).
     ///
     /// # Safety
     /// The live lanes are iterations of the loop, and the first lane is one of them. With `bypass`, all are.
