@@ -23,6 +23,11 @@ kernels! {
     map softplus: f64 = softplus_at;
     map collatz: u32 = collatz_at;
     sum lookup: f32 = lookup_at;
+    grid sobel: f32 = sobel_at;
+    sum entropy: f64 = entropy_at;
+    map newton: f64 = newton_at;
+    map descend: u32 = descend_at;
+    grid symmetrize: f32 = symmetrize_at;
 }
 
 #[device]
@@ -139,4 +144,44 @@ fn lookup_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
     let position = 63.0 * a[i];
     let below = position as usize;
     b[below] + (position - below as f32) * (b[below + 1] - b[below])
+}
+
+#[device]
+fn sobel_at(side: usize, a: &[f32], b: &[f32], i: usize, j: usize) -> f32 {
+    let (up, at, down) = ((j - 1) * side + i, j * side + i, (j + 1) * side + i);
+    let across = a[up + 1] + 2.0 * a[at + 1] + a[down + 1] - a[up - 1] - 2.0 * a[at - 1] - a[down - 1];
+    let along = a[down - 1] + 2.0 * a[down] + a[down + 1] - a[up - 1] - 2.0 * a[up] - a[up + 1];
+    let edge = (across * across + along * along).sqrt();
+    if edge > b[at] { edge } else { 0.0 }
+}
+
+#[device]
+fn entropy_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
+    if a[i] > 0.1 { a[i] * (a[i] / (b[i] + 0.01)).ln() } else { 0.0 }
+}
+
+#[device]
+fn newton_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
+    let (cube, mut root) = (1.0 + 99.0 * a[i], 1.0 + 4.0 * b[i]);
+    loop {
+        let step = (root * root * root - cube) / (3.0 * root * root);
+        root -= step;
+        if step * step < 1e-12 {
+            return root;
+        }
+    }
+}
+
+#[device]
+fn descend_at(side: usize, a: &[u32], b: &[u32], i: usize) -> u32 {
+    let mut node = 0u32;
+    for _ in 0..6 {
+        node = 2 * node + if a[i] < b[node as usize] { 1 } else { 2 };
+    }
+    node
+}
+
+#[device]
+fn symmetrize_at(side: usize, a: &[f32], b: &[f32], i: usize, j: usize) -> f32 {
+    0.5 * (a[j * side + i] + a[i * side + j])
 }

@@ -72,7 +72,7 @@ fn main() {
     for n in chosen(&["100", "100000", "100000000"]) {
         let (mut results, kernels) = (Results::default(), chosen(kernels::NAMES));
         let peers: &[_] = if n == "100" { &["direct"] } else { &["ISPC", "OpenMP", "rayon"] };
-        for kernel in (0..if n.len() < 7 { 3 } else { 1 }).flat_map(|_| &kernels) {
+        for kernel in (0..if n.len() < 7 { 9 } else { 3 }).flat_map(|_| &kernels) {
             for name in [OURS].iter().chain(peers) {
                 let command = if ["ISPC", "OpenMP"].contains(name) {
                     peer(&format!("loops_{name}"))

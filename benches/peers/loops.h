@@ -104,3 +104,35 @@ AT(float, lookup) {
     return b[below] + (position - below) * (b[below + 1] - b[below]);
 }
 SUM(float, lookup)
+
+AT2(float, sobel) {
+    int up = (j - 1) * side + i, at = j * side + i, down = (j + 1) * side + i;
+    float across = a[up + 1] + 2.0f * a[at + 1] + a[down + 1] - a[up - 1] - 2.0f * a[at - 1] - a[down - 1];
+    float along = a[down - 1] + 2.0f * a[down] + a[down + 1] - a[up - 1] - 2.0f * a[up] - a[up + 1];
+    float edge = sqrt(across * across + along * along);
+    return edge > b[at] ? edge : 0.0f;
+}
+GRID(float, sobel)
+
+AT(double, entropy) { return a[i] > 0.1 ? a[i] * log(a[i] / (b[i] + 0.01)) : 0; }
+SUM(double, entropy)
+
+AT(double, newton) {
+    double cube = 1 + 99 * a[i], root = 1 + 4 * b[i], step;
+    do {
+        step = (root * root * root - cube) / (3 * root * root);
+        root -= step;
+    } while (step * step >= 1e-12);
+    return root;
+}
+MAP(double, newton)
+
+AT(u32, descend) {
+    u32 node = 0;
+    for (UNIFORM int level = 0; level < 6; level++) node = 2 * node + (a[i] < b[node] ? 1 : 2);
+    return node;
+}
+MAP(u32, descend)
+
+AT2(float, symmetrize) { return 0.5f * (a[j * side + i] + a[i * side + j]); }
+GRID(float, symmetrize)

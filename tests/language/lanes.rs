@@ -186,7 +186,7 @@ fn neighbours_come_in_one_gather_that_keeps_each_check() {
         agree!(interpolate(ref at, ref table, ref points, mut vec![9.0; n], mut vec![9; n]));
         at.push(49);
         for (_, result) in on_each!(interpolate(ref at, ref table, ref points, mut floats(n + 1), mut vec![9; n + 1])) {
-            assert!(result.unwrap_err().to_string().contains("index is 50"));
+            assert!(result.unwrap_err().to_string().contains("index 50 "));
         }
     }
 }

@@ -19,6 +19,7 @@ impl Printer<'_> {
         self.out.line("{");
         each.fallback.then(|| self.out.line("PROGRAM.note_fallback();"));
         self.out.line(format!("let nest = Nest::new([{counts}], ({work} + 1.0) / {gain:.1}, {units}, {in_order})?;"));
+        sweep.is_some_and(|sweep| sweep.in_tiles).then(|| self.out.line("let nest = nest.in_tiles();"));
 
         let copied = scattered(tables, each);
         self.copied = copied.iter().map(|copied| copied.0).collect();

@@ -39,6 +39,8 @@ pub struct Verdict {
     /// Whether LLVM does better with the loop as it stands. It vectorizes straight code, and knows more than the vectors
     /// do about narrow integers and about the fields of small structs.
     pub is_for_llvm: bool,
+    /// Whether it takes one scalar from each of many cache lines, as a transposition does.
+    pub is_crosswise: bool,
 }
 
 struct Scales<'s> {
@@ -49,13 +51,28 @@ struct Scales<'s> {
     units: u64,
     is_straight: bool,
     is_packed: bool,
+    is_crosswise: bool,
 }
 
 pub fn judge(tables: &Tables, survey: &Survey, body: &Block) -> Verdict {
-    let mut scales = Scales { tables, survey, scalar: 1.0, vector: 0.2, units: 4, is_straight: true, is_packed: false };
+    let mut scales = Scales {
+        tables,
+        survey,
+        scalar: 1.0,
+        vector: 0.2,
+        units: 4,
+        is_straight: true,
+        is_packed: false,
+        is_crosswise: false,
+    };
     scales.block(body, 1.0, 1.0);
-    let Scales { scalar, vector, units, is_straight, is_packed, .. } = scales;
-    Verdict { gain: (scalar / vector).clamp(1.0, 2.0 * VECTOR), units, is_for_llvm: is_straight && is_packed }
+    let Scales { scalar, vector, units, is_straight, is_packed, is_crosswise, .. } = scales;
+    Verdict {
+        gain: (scalar / vector).clamp(1.0, 2.0 * VECTOR),
+        units,
+        is_for_llvm: is_straight && is_packed,
+        is_crosswise,
+    }
 }
 
 impl Scales<'_> {
@@ -124,7 +141,11 @@ impl Scales<'_> {
                 GATHER
             }
             Spread::Near => 4.0 / VECTOR,
-            Spread::Even { .. } | Spread::Anywhere => GATHER,
+            Spread::Even { .. } => {
+                (self.units, self.is_crosswise) = (self.units.min(2), true);
+                GATHER
+            }
+            Spread::Anywhere => GATHER,
         };
         self.is_straight = false;
         (1.0, vector)

@@ -39,6 +39,8 @@ pub struct Sweep {
     pub units: u64,
     /// Whether debug builds use it too.
     pub always: bool,
+    /// Whether its rows share cache lines, and are better taken in tiles.
+    pub in_tiles: bool,
     /// The innermost counter in the first lane.
     pub first: VarId,
     pub survey: Survey,
@@ -101,7 +103,8 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     tidy::fold_temporaries(tables, &mut body, &[]);
     let survey = Survey::of(&body, lane, width);
     let prefetched = prefetched(tables, &survey, &body);
-    let sweep = Sweep { units: verdict.units, always, first, survey, body, captures, private, streamed, prefetched };
+    let (units, in_tiles) = (verdict.units, verdict.is_crosswise && each.axes.len() > 1);
+    let sweep = Sweep { units, always, in_tiles, first, survey, body, captures, private, streamed, prefetched };
     Some(Plan { gain: verdict.gain, sweep: Some(sweep) })
 }
 

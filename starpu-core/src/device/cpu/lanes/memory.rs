@@ -116,7 +116,13 @@ impl<L: Lanes, T: Element> Vector<L, T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn load_strided(at: *mut T, step: usize, live: Mask<L>) -> Self {
         // SAFETY: the module's contract.
-        unsafe { Self::load_each(move |lane| at.wrapping_add(lane.wrapping_mul(step)), live) }
+        unsafe {
+            if live.all() {
+                Self::from_fn(|lane| *at.wrapping_add(lane.wrapping_mul(step)))
+            } else {
+                Self::gather(at, Vector::numbers() * L::splat(step), live)
+            }
+        }
     }
 
     /// The reverse of [`load_strided`](Self::load_strided).
