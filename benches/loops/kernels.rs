@@ -28,6 +28,11 @@ kernels! {
     map newton: f64 = newton_at;
     map descend: u32 = descend_at;
     grid symmetrize: f32 = symmetrize_at;
+    map gamma: f32 = gamma_at;
+    map overlay: u32 = overlay_at;
+    rows nearest: f32 = nearest_at;
+    grid life: u32 = life_at;
+    sum huber: f64 = huber_at;
 }
 
 #[device]
@@ -184,4 +189,46 @@ fn descend_at(side: usize, a: &[u32], b: &[u32], i: usize) -> u32 {
 #[device]
 fn symmetrize_at(side: usize, a: &[f32], b: &[f32], i: usize, j: usize) -> f32 {
     0.5 * (a[j * side + i] + a[i * side + j])
+}
+
+#[device]
+fn gamma_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    if a[i] < 0.04 { a[i] / 12.92 } else { ((a[i] + 0.055) / 1.055).powf(2.0 + b[i]) }
+}
+
+#[device]
+fn overlay_at(side: usize, a: &[u32], b: &[u32], i: usize) -> u32 {
+    let (alpha, mut pixel) = (a[i] >> 24, 0);
+    for channel in 0..3 {
+        let (top, bottom) = (a[i] >> (8 * channel) & 255, b[i] >> (8 * channel) & 255);
+        pixel |= ((top * alpha + bottom * (255 - alpha)) / 255) << (8 * channel);
+    }
+    pixel
+}
+
+#[device]
+fn nearest_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    let (mut least, mut best) = (9.0, 0);
+    for j in 0..side {
+        let (dx, dy) = (a[side + j] - a[i], b[side + j] - b[i]);
+        if dx * dx + dy * dy < least {
+            (least, best) = (dx * dx + dy * dy, j as u32);
+        }
+    }
+    best as f32
+}
+
+#[device]
+fn life_at(side: usize, a: &[u32], b: &[u32], i: usize, j: usize) -> u32 {
+    let mut alive = 0;
+    for row in j - 1..j + 2 {
+        alive += (a[row * side + i - 1] >> 31) + (a[row * side + i] >> 31) + (a[row * side + i + 1] >> 31);
+    }
+    (alive == 3 || alive == 4 && a[j * side + i] >> 31 == 1) as u32
+}
+
+#[device]
+fn huber_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
+    let error = (a[i] - b[i]).abs();
+    if error < 0.25 { 0.5 * error * error } else { 0.25 * (error - 0.125) }
 }

@@ -136,3 +136,39 @@ MAP(u32, descend)
 
 AT2(float, symmetrize) { return 0.5f * (a[j * side + i] + a[i * side + j]); }
 GRID(float, symmetrize)
+
+AT(float, gamma) { return a[i] < 0.04f ? a[i] / 12.92f : pow((a[i] + 0.055f) / 1.055f, 2.0f + b[i]); }
+MAP(float, gamma)
+
+AT(u32, overlay) {
+    u32 alpha = a[i] >> 24, pixel = 0;
+    for (UNIFORM int shift = 0; shift < 24; shift += 8)
+        pixel |= ((a[i] >> shift & 255) * alpha + (b[i] >> shift & 255) * (255 - alpha)) / 255 << shift;
+    return pixel;
+}
+MAP(u32, overlay)
+
+AT(float, nearest) {
+    float least = 9.0f;
+    int best = 0;
+    for (UNIFORM int j = 0; j < side; j++) {
+        float dx = a[side + j] - a[i], dy = b[side + j] - b[i];
+        if (dx * dx + dy * dy < least) least = dx * dx + dy * dy, best = j;
+    }
+    return best;
+}
+ROWS(float, nearest)
+
+AT2(u32, life) {
+    u32 alive = 0;
+    for (UNIFORM int row = j - 1; row < j + 2; row++)
+        alive += (a[row * side + i - 1] >> 31) + (a[row * side + i] >> 31) + (a[row * side + i + 1] >> 31);
+    return (alive == 3) | ((alive == 4) & (a[j * side + i] >> 31 == 1)) ? 1 : 0;
+}
+GRID(u32, life)
+
+AT(double, huber) {
+    double error = a[i] < b[i] ? b[i] - a[i] : a[i] - b[i];
+    return error < 0.25 ? 0.5 * error * error : 0.25 * (error - 0.125);
+}
+SUM(double, huber)

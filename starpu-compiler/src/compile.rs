@@ -85,8 +85,8 @@ pub fn compile(
     });
     if is_for_cpu {
         // What a sweep captures must keep its name.
-        let sweeps = plans.values().filter_map(|plan| plan.sweep.as_ref());
-        let captured: Vec<_> = sweeps.flat_map(|sweep| sweep.captures.keys().copied()).collect();
+        let (sweeps, mut captured) = (plans.values().filter_map(|plan| plan.sweep.as_ref()), Vec::new());
+        sweeps.for_each(|sweep| sweep.each_need(&mut |var| captured.push(var)));
         tidy::fold_temporaries(&tables, &mut on_cpu, &captured);
         variant.sources[0] = rust::cpu(&tables, &on_cpu, &plans);
     }

@@ -56,7 +56,7 @@ pub mod __private {
     pub use std::mem::MaybeUninit;
 
     pub use crate::device::cpu::{
-        Aligned, Body, Copies, IN_LANES, Lanes, Lent, Mask, Nest, Rows, Vector, atomic, sweep,
+        Aligned, Body, Copies, IN_LANES, Lanes, Lent, Mask, Nest, Rows, Vector, atomic, sweep, turn,
     };
     pub use crate::device::{DeviceCode, Kernel, KernelArg, Launcher, Needs, Program, Shape, Tuning};
     pub use crate::lang::witness::*;

@@ -207,6 +207,40 @@ fn bins_are_counted_in_banks_in_copies_and_beyond_them() {
     }
 }
 
+#[codelet]
+fn transposed<T: Real>(skip: usize, a: MatrixRef<T>, mut y: MatrixMut<T>, count: &mut u32) {
+    for (i, j) in parallel((skip..y.rows(), skip..y.cols())) {
+        y[(i, j)] = a[(j, i)];
+        *count += 1;
+    }
+}
+
+#[codelet(vectorize = true)]
+fn planes(width: usize, height: usize, x: &[[u32; 1]], y: &mut [u32], z: &mut [u32], back: &mut [u32]) {
+    for (i, j, k) in parallel((0..width, 0..height, 0..2)) {
+        let at = (k * height + j) * width + i;
+        y[at] = x[(k * width + width - 1 - i) * height + j][0];
+        z[at] = at as u32;
+        back[(k * width + i) * height + j] = at as u32;
+    }
+}
+
+#[test]
+fn what_is_read_against_the_grain_is_transposed_in_tiles() {
+    for codelet in [transposed::codelet::<f64>(), planes::codelet()] {
+        assert!(codelet.source(Target::Cpu).unwrap().contains("turn(("), "{}", codelet.report());
+    }
+    for (rows, cols, skip) in [(0, 5, 0), (40, 1, 0), (37, 3, 0), (70, 14, 1), (530, 21, 3), (600, 515, 0)] {
+        let (n, count) = (rows * cols, One(0));
+        let (a, y) = (Matrix::from_fn(cols, rows, |j, i| (i * cols + j) as f32), Matrix::zeros(rows, cols));
+        agree!(transposed::<f32>(val skip, ref a, mut y, mut count));
+        let (a, y) = (Matrix::from_fn(cols, rows, |j, i| (i * cols + j) as f64), Matrix::zeros(rows, cols));
+        agree!(transposed::<f64>(val skip, ref a, mut y, mut count));
+        let x = seeded(2 * n, |rng| [rng.u32(..)]);
+        agree!(planes(val rows, val cols, ref x, mut vec![0; 2 * n], mut vec![0; 2 * n], mut vec![0; 2 * n]));
+    }
+}
+
 #[codelet(target = "cpu", vectorize = true)]
 fn flags(x: &[f32], seen: &[bool], marks: &mut [bool], all: &mut bool) {
     for i in parallel(0..x.len()) {

@@ -2,6 +2,7 @@
 
 use super::join;
 use super::rust::Printer;
+use super::rust_vectors::Vectors;
 use crate::ir::*;
 use crate::plan::cost::{Foresight, Measure};
 use crate::plan::scatter::scattered;
@@ -54,7 +55,15 @@ impl Printer<'_> {
             let size = |(_, access): &(StmtId, Access)| tables.scalar_at(access).bytes();
             let bytes = sweep.streamed.as_ref().map_or_else(|| sweep.prefetched.values().map(size).sum(), size);
             let bypass = if bytes > 0 { format!("nest.outgrows_cache({bytes})") } else { "false".to_owned() };
-            let call = format!("sweep::<{units}, {}, _>({body}, rows, {bypass}, {so_far})", units.div_ceil(2));
+            let mut call = format!("sweep::<{units}, {}, _>({body}, rows, {bypass}, {so_far})", units.div_ceil(2));
+            if let Some(turned) = &sweep.turned {
+                let (start, index) = Vectors(rust, sweep).place(&turned.access);
+                let counters = join(each.axes.iter().map(|axis| rust.var(axis.0)));
+                self.out.line(format!("let [{counters}, ..] = [rows.0.start, rows.1.start, rows.2];"));
+                let from = format!("({start}.wrapping_add({}), {})", rust.expr(&index), rust.expr(&turned.step));
+                let tile = format!("({}, {})", rust.buffer(turned.tile), rust.var(turned.pitch));
+                call = format!("turn({from}, rows, {so_far}, |rows, {tile}, {so_far}| {call})");
+            }
             // A short row costs a whole block, as each of its iterations would alone.
             let is_long =
                 each.axes.get(1).map(|_| format!(" && {} >= {:.0}", count(0), 32.0 / gain)).unwrap_or_default();

@@ -9,11 +9,13 @@
 //!   [`Kind::Let`]. So an expression means the same wherever it is in scope, and statements give the order.
 
 mod expr;
+mod sum;
 mod walk;
 
 use proc_macro2::Span;
 
 pub use expr::{Expr, Input, Node, Op, Thread};
+pub use sum::Sum;
 pub use walk::{assigned_vars, each_stmt, map_accesses, rewrite};
 
 use crate::front::hir::Key;

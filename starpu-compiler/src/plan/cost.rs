@@ -64,11 +64,12 @@ pub struct Foresight<'t> {
     inner: HashMap<VarId, Option<Expr>>,
     /// Those whose value is only typical.
     typical: HashSet<VarId>,
+    definitions: HashMap<VarId, Expr>,
 }
 
 impl<'t> Foresight<'t> {
     pub fn new(tables: &'t Tables, measure: Measure<'t>) -> Self {
-        Self { tables, measure, inner: HashMap::new(), typical: HashSet::new() }
+        Self { tables, measure, inner: HashMap::new(), typical: HashSet::new(), definitions: HashMap::new() }
     }
 
     fn foresee(&self, expr: &Expr) -> Option<Expr> {
@@ -87,7 +88,8 @@ impl<'t> Foresight<'t> {
 
     fn turns(&mut self, var: VarId, start: &Expr, end: &Expr, cost: &mut Cost) -> Expr {
         let ends = self.foresee(start).zip(self.foresee(end));
-        cost.bounded &= ends.is_some() && !self.is_typical(start) && !self.is_typical(end);
+        let is_fixed = || Sum::of(end, &self.definitions).beyond(&Sum::of(start, &self.definitions)).is_some();
+        cost.bounded &= ends.is_some() && (!self.is_typical(start) && !self.is_typical(end) || is_fixed());
         let count = ends.map(|(start, end)| (Expr::op(Op::Count, Prim::Usize, vec![start.clone(), end]), start));
         self.inner.insert(var, count.as_ref().map(|(count, start)| start.advance(&count.div(&Expr::index(2)))));
         self.typical.insert(var);
@@ -111,6 +113,7 @@ impl<'t> Foresight<'t> {
                 Kind::Let(var, value) => {
                     self.typical.extend(self.is_typical(value).then_some(*var));
                     self.inner.insert(*var, self.foresee(value));
+                    self.definitions.insert(*var, value.clone());
                     continue;
                 }
                 Kind::Declare(var) => {

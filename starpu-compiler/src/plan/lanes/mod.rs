@@ -1,7 +1,7 @@
 //! Plans how the iterations of a CPU loop run side by side, each in one lane of `starpu_core`'s vectors.
 //!
-//! `survey` finds what differs between lanes, `spread` how their accesses lie in memory, `private`, `prepare`
-//! and `pairs` rewrite the body for the printer, and `gain` decides whether that pays.
+//! `survey` finds what differs between lanes, `spread` how their accesses lie in memory, `turn`, `private`,
+//! `prepare` and `pairs` rewrite the body for the printer, and `gain` decides whether that pays.
 
 mod gain;
 mod pairs;
@@ -9,6 +9,7 @@ mod prepare;
 mod private;
 mod spread;
 mod survey;
+mod turn;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -41,6 +42,7 @@ pub struct Sweep {
     pub always: bool,
     /// Whether its rows share cache lines, and are better taken in tiles.
     pub in_tiles: bool,
+    pub turned: Option<turn::Turned>,
     /// The innermost counter in the first lane.
     pub first: VarId,
     pub survey: Survey,
@@ -53,6 +55,16 @@ pub struct Sweep {
     pub streamed: Option<(StmtId, Access)>,
     /// For each buffer that the loop reads from start to end, a load and its statement.
     pub prefetched: BTreeMap<BufferId, (StmtId, Access)>,
+}
+
+impl Sweep {
+    /// Calls `visit` on each variable that its printed code may take from outside.
+    pub fn each_need(&self, visit: &mut impl FnMut(VarId)) {
+        self.captures.keys().for_each(|&var| visit(var));
+        for index in self.turned.iter().flat_map(|turned| turned.access.exprs()) {
+            index.each(&mut |expr| expr.as_var().into_iter().for_each(&mut *visit));
+        }
+    }
 }
 
 /// The plans of the loops that gain from vectors, by statement. The versions to fall back on have none.
@@ -82,6 +94,7 @@ pub fn plan(tables: &mut Tables, body: &mut Block, always: bool) -> Plans {
 fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> Option<Plan> {
     let [lane, width, first] = ["lane", "width", "first"].map(|name| tables.var(name, Prim::Usize, false));
     let mut body = each.body.clone();
+    let turned = turn::turn(tables, each, &mut body);
     body.insert(0, tables.stmt(at, Kind::Let(each.axes[0].0, tables.read(first).advance(&tables.read(lane)))));
     let private = private::interleave(tables, &mut body, lane, width)?;
     prepare::open_loops(tables, &Survey::of(&body, lane, width), &mut body);
@@ -92,7 +105,7 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     let verdict = gain::judge(tables, &Survey::of(&body, lane, width), &body);
     if verdict.gain <= 1.3 && !always {
         return None;
-    } else if verdict.is_for_llvm {
+    } else if verdict.is_for_llvm && turned.is_none() {
         return Some(Plan { gain: verdict.gain, sweep: None });
     }
     pairs::pair_gathers(tables, &Survey::of(&body, lane, width), &mut body);
@@ -103,8 +116,8 @@ fn plan_loop(tables: &mut Tables, each: &Parallel, at: Place, always: bool) -> O
     tidy::fold_temporaries(tables, &mut body, &[]);
     let survey = Survey::of(&body, lane, width);
     let prefetched = prefetched(tables, &survey, &body);
-    let (units, in_tiles) = (verdict.units, verdict.is_crosswise && each.axes.len() > 1);
-    let sweep = Sweep { units, always, in_tiles, first, survey, body, captures, private, streamed, prefetched };
+    let (units, in_tiles) = (verdict.units, turned.is_some() || verdict.is_crosswise && each.axes.len() > 1);
+    let sweep = Sweep { units, always, in_tiles, turned, first, survey, body, captures, private, streamed, prefetched };
     Some(Plan { gain: verdict.gain, sweep: Some(sweep) })
 }
 

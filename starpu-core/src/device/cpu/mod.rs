@@ -6,6 +6,7 @@ mod isa;
 mod lanes;
 mod loops;
 mod nest;
+mod turn;
 mod worker;
 
 pub use copies::{Copies, Lent};
@@ -15,4 +16,5 @@ pub(crate) use loops::{Loops, enrol, helped, with_runtime};
 pub use loops::{available_workers, for_each_chunk};
 pub(crate) use nest::total;
 pub use nest::{Aligned, Nest, Rows};
+pub use turn::turn;
 pub(crate) use worker::{Counters, SEARCH, run_worker};

@@ -15,8 +15,8 @@ const BRIEF_WORK: f64 = 2e6;
 const MAX_CHUNKS: u64 = 1024;
 /// The bytes of one loop's data that a core can expect to find in the cache afterwards.
 const CACHE: u64 = 32 << 20;
-/// The iterations in a tile's row, and its rows. The cache holds a line for each of the first.
-const TILE: (u64, u64) = (256, 32);
+/// The iterations in a tile's row. The cache holds a line for each.
+const STRIP: usize = 512;
 
 /// A rectangle of iterations, which is not empty: runs of the two inner counters, and the third.
 pub type Rows = (Range<usize>, Range<usize>, usize);
@@ -50,7 +50,7 @@ impl Nest {
     /// Has long rows cut up, so that each row of a tile finds the cache lines that the one before it fetched.
     #[inline]
     pub fn in_tiles(self) -> Self {
-        Self { in_tiles: !self.in_order && self.counts[0] > 2 * TILE.0, ..self }
+        Self { in_tiles: true, ..self }
     }
 
     #[inline]
@@ -79,7 +79,7 @@ impl Nest {
     /// Rounds a number of iterations up to whole rows, or else to whole blocks of so many lanes.
     fn rounded(&self, size: u64, lanes: u64) -> u64 {
         let unit = match size {
-            _ if self.in_tiles && self.counts[1] >= 16 * TILE.1 => self.counts[0] * TILE.1,
+            _ if self.in_tiles && self.counts[1] >= 64 => self.counts[0] * (self.counts[1] / 1024).clamp(1, 4) * 8,
             _ if size >= self.counts[0] => self.counts[0],
             64.. if self.lanes == 1 => 64,
             _ => lanes,
@@ -99,7 +99,7 @@ impl Nest {
             let (x, y, z) = (at % width, at / width % height, at / width / height);
             let length = (width - x).min(end - at);
             let count = if length < width { 1 } else { ((end - at) / width).min(height - y) };
-            let strip = if self.in_tiles { TILE.0 as usize } else { length };
+            let strip = if self.in_tiles { STRIP } else { length };
             for left in (x..x + length).step_by(strip) {
                 rows((left..left + strip.min(x + length - left), y..y + count, z))?;
             }
