@@ -45,26 +45,13 @@ impl Isa {
     pub fn best<A, R>(body: impl Fn(A) -> R) -> impl Fn(A) -> R {
         move |argument| {
             #[cfg(target_arch = "x86_64")]
-            match Self::current() {
+            if let isa @ (Self::Avx2 | Self::Avx512) = Self::current() {
+                let run = {
+                    #[inline(always)]
+                    || body(argument)
+                };
                 // SAFETY: `detect` found each of the features.
-                Self::Avx512 => {
-                    return unsafe {
-                        Self::with_avx512(
-                            #[inline(always)]
-                            || body(argument),
-                        )
-                    };
-                }
-                // SAFETY: as above.
-                Self::Avx2 => {
-                    return unsafe {
-                        Self::with_avx2(
-                            #[inline(always)]
-                            || body(argument),
-                        )
-                    };
-                }
-                Self::Baseline => {}
+                return unsafe { if isa == Self::Avx512 { Self::with_avx512(run) } else { Self::with_avx2(run) } };
             }
             body(argument)
         }

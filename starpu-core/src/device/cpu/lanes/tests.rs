@@ -105,7 +105,7 @@ fn integers<L: Lanes, T: Int + Debug>(rng: &mut Rng) {
             a >> amount => a.right(amount);
             a / by => a.over(by);
             a % by => a.minus(a.over(by).times(by));
-            b.eq(by).select(a / b, a % b & L::splat(0.to())) => if b == by { a.over(b) } else { 0.to() };
+            b.eq(by).select(a / b, (a % b) & L::splat(0.to())) => if b == by { a.over(b) } else { 0.to() };
         }
         assert_eq!(a.fold(T::plus), (0..L::WIDTH).map(|lane| a.get(lane)).fold(0.to(), T::plus));
     }
