@@ -47,6 +47,17 @@ fn lanes_leave_loops_and_blocks_at_different_times() {
     }
 }
 
+/// A variable is printed with its number, so any other name of that form could hide one.
+#[test]
+fn only_variables_have_numbered_names() {
+    let (source, mut stems) = (diverge::codelet().source(Target::Cpu).unwrap(), std::collections::HashMap::new());
+    let names = source.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    for (stem, number) in names.filter_map(|name| name.rsplit_once('_')).filter(|name| name.1.parse::<u32>().is_ok()) {
+        assert_eq!(*stems.entry(number).or_insert(stem), stem, "both end in {number}");
+    }
+    assert!(stems.values().any(|stem| *stem == "count"));
+}
+
 #[codelet]
 fn guarded(at: usize, divisor: i32, table: &[i32], x: &[i32], y: &mut [i32]) {
     for i in parallel(0..y.len()) {

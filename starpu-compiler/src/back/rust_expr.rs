@@ -13,6 +13,7 @@ fn identifier(name: &str, fallback: &str) -> String {
 pub struct Rust<'t>(pub &'t Tables);
 
 impl Rust<'_> {
+    /// No other name in generated code may end in `_` and a number.
     pub fn var(self, var: VarId) -> String {
         format!("{}_{var}", identifier(&self.0.vars[var].name, "t"))
     }

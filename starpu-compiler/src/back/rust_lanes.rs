@@ -198,24 +198,24 @@ impl InLanes<'_, '_> {
                 format!("if failing.any() {{ return Err(fault(SITES[{site}], &[{values}])); }}")
             }
             Kind::Break(label) if survey.divergent.contains(label) => {
-                format!("(left_{label}, live) = (left_{label} | live, Mask::splat(false));")
+                format!("(left{label}, live) = (left{label} | live, Mask::splat(false));")
             }
             Kind::If(condition, then, otherwise)
                 if let ([Stmt { kind: Kind::Break(label), .. }], [], true) =
                     (&then[..], &otherwise[..], survey.varies(condition)) =>
             {
                 self.line(format!("let leaving = {};", vectors.expr(condition)));
-                format!("(left_{label}, live) = (left_{label} | live & leaving, live & !leaving);")
+                format!("(left{label}, live) = (left{label} | live & leaving, live & !leaving);")
             }
             Kind::If(condition, then, otherwise) if survey.varies(condition) => {
-                self.line(format!("let (before_{id}, holds_{id}) = (live, {});", vectors.expr(condition)));
-                self.branch(format!("'then{id}"), format!("before_{id} & holds_{id}"), then);
-                survey.loses_lanes(stmt).then(|| self.line(format!("let after_{id} = live;")));
-                self.branch(format!("'else{id}"), format!("before_{id} & !holds_{id}"), otherwise);
+                self.line(format!("let (before{id}, holds{id}) = (live, {});", vectors.expr(condition)));
+                self.branch(format!("'then{id}"), format!("before{id} & holds{id}"), then);
+                survey.loses_lanes(stmt).then(|| self.line(format!("let after{id} = live;")));
+                self.branch(format!("'else{id}"), format!("before{id} & !holds{id}"), otherwise);
                 if survey.loses_lanes(stmt) {
-                    format!("live = live | after_{id};")
+                    format!("live = live | after{id};")
                 } else {
-                    format!("live = before_{id};")
+                    format!("live = before{id};")
                 }
             }
             Kind::If(condition, then, otherwise) => {
@@ -225,12 +225,12 @@ impl InLanes<'_, '_> {
                 };
             }
             Kind::Block(label, body) if survey.divergent.contains(label) => {
-                self.line(format!("let (before_{id}, mut left_{label}) = (live, Mask::<L>::splat(false));"));
+                self.line(format!("let (before{id}, mut left{label}) = (live, Mask::<L>::splat(false));"));
                 self.braces(format!("'l{label}:"), body, Some(&format!("'l{label}")), false);
                 if survey.loses_lanes(stmt) {
-                    format!("live = live | left_{label};")
+                    format!("live = live | left{label};")
                 } else {
-                    format!("live = before_{id};")
+                    format!("live = before{id};")
                 }
             }
             Kind::Block(_, body) | Kind::Loop(body) => {
