@@ -10,7 +10,6 @@ use std::hint::select_unpredictable;
 use super::{Element, Isa, Lanes, Mask, Vector, apart};
 
 /// How many bytes a prefetch looks ahead.
-#[cfg(target_arch = "x86_64")]
 const AHEAD: usize = 2048;
 
 impl<L: Lanes, T: Element> Vector<L, T> {
@@ -68,12 +67,12 @@ impl<L: Lanes, T: Element> Vector<L, T> {
 
     /// Asks for what a later block will [`load`](Self::load). The processor's own prefetcher stops at each page's end.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn prefetch(_at: *mut T) {
+    pub fn prefetch(at: *mut T) {
         #[cfg(target_arch = "x86_64")]
         for line in 0..size_of::<Self>().div_ceil(64) {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             // SAFETY: every x86-64 has it, and it takes any address.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(_at.cast::<i8>().wrapping_add(AHEAD + 64 * line)) };
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(at.cast::<i8>().wrapping_add(AHEAD + 64 * line)) };
         }
     }
 

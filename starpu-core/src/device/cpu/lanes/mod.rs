@@ -7,6 +7,8 @@
 //! Release builds inline everything into the function that enables the instructions. Debug builds do not, since each
 //! inlined vector would have its own place in an unoptimized stack frame.
 
+#![cfg_attr(not(target_arch = "x86_64"), allow(unused, reason = "only x86-64 has tables"))]
+
 /// Returns from the function if a row matches `$key`, with that row's instruction for AVX-512 or for AVX2 applied to
 /// each register of the operands. A register holds as many lanes as it holds `$by`s, and `$first` is its first lane.
 macro_rules! table {
