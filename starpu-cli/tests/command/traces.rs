@@ -14,9 +14,13 @@ const HOSTILE: &str = "</script><img src=x onerror=\"document.title='run'\">\\ \
 fn record(folder: &Path, rounds: usize) {
     let rt = Runtime::builder().cpus(2).trace(folder.join("t.json")).build().unwrap();
     let x = rt.variable(0);
-    for _ in 0..rounds {
+    for round in 0..rounds {
         rt.submit(Task::closure(Mut(&x), |x| *x += 1).label(HOSTILE)).unwrap();
-        (0..39).for_each(|_| _ = rt.submit(Task::closure(&x, |_| ())).unwrap());
+        for _ in 0..39 {
+            rt.submit(Task::closure(&x, |_| ())).unwrap();
+            // Tasks that have finished are predecessors all the same.
+            (round == 1).then(|| rt.wait_all().unwrap());
+        }
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct Graph {
     pub ran_inline: u64,
     /// New dependencies, as serial numbers, while the planner or a trace wants them.
     pub(super) edges: Option<Vec<(u64, u64)>>,
+    /// Whether histories remember finished nodes, so that a trace has the same dependencies however the timing falls.
+    pub(super) is_traced: bool,
 }
 
 /// Owns nodes that are shared by pointer.

@@ -105,6 +105,8 @@ impl Graph {
             }
         }
         match history.find(part) {
+            Ok(id) if self.is_traced => history.cells[id].clone().is_free(access),
+            Err(cells) if self.is_traced => cells.iter().all(|&id| history.cells[id].clone().is_free(access)),
             Ok(id) => history.cells[id].is_free(access),
             Err(cells) => {
                 let free = cells.iter().all(|&id| history.cells[id].is_free(access));
@@ -201,7 +203,7 @@ impl Graph {
     }
 
     fn thin_out(&mut self, cell: &mut Cell, ready: &mut ReadyList) {
-        cell.sharers.retain(|sharer| !sharer.is_finished());
+        cell.sharers.retain(|sharer| self.is_traced || !sharer.is_finished());
         if cell.sharers.len() > MAX_SHARERS / 2 {
             let join = self.join_sharers(cell, ready);
             cell.sharers.push(join);

@@ -139,6 +139,7 @@ impl Shared {
         let is_planning = job.is_some() || self.scheduler.is_planning.load(Ordering::Relaxed);
         if is_planning || self.recorder.is_some() {
             graph.edges.get_or_insert_default();
+            graph.is_traced = self.recorder.is_some();
         }
         let copies = if special { graph.make_private(&mut header, &mut ready) } else { Vec::new() };
         self.submitted.store(self.submitted.load(Ordering::Relaxed) + 1, Ordering::Release);
