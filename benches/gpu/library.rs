@@ -43,7 +43,7 @@ impl Bench {
             let task = |_| this.submit(gemm::task(Op::N, Op::N, 1.0, &a, &b, 0.0, &c));
             [this.as_tasks(|| (0..20).for_each(task)), this.by_hand(|| (0..20).for_each(&mut direct))]
         });
-        assert_close(c.into_inner().unwrap().as_slice(), &self.stream.clone_dtoh(&raw_c).unwrap());
+        assert_close(c.into_inner().unwrap().as_slice(), &self.stream.clone_dtoh(&raw_c).unwrap(), 1e-3);
     }
 
     /// By hand, a row of tiles is one member of a strided batch.
@@ -65,7 +65,7 @@ impl Bench {
             let task = |_| this.submit(gemm_batch::task(batch, 1.0, &a, &b, 0.0, &c));
             [this.as_tasks(|| (0..20).for_each(task)), this.by_hand(|| (0..20).for_each(&mut direct))]
         });
-        assert_close(c.into_inner().unwrap().as_slice(), &self.stream.clone_dtoh(&raw_c).unwrap());
+        assert_close(c.into_inner().unwrap().as_slice(), &self.stream.clone_dtoh(&raw_c).unwrap(), 1e-3);
     }
 
     fn sparse(&mut self, name: &str, a: Csr<f32>, x: Vec<f32>) {
@@ -117,10 +117,10 @@ impl Bench {
                 ]
             },
         );
-        assert_close(&y.read().unwrap(), &stream.clone_dtoh(&reals[2]).unwrap());
+        assert_close(&y.read().unwrap(), &stream.clone_dtoh(&reals[2]).unwrap(), 1e-3);
     }
 }
 
-fn assert_close(ours: &[f32], theirs: &[f32]) {
-    assert!(ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() <= 1e-3 * b.abs()));
+pub fn assert_close(ours: &[f32], theirs: &[f32], tolerance: f32) {
+    assert!(ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() <= tolerance * b.abs()));
 }
