@@ -301,3 +301,48 @@ fn wide_loads_leave_no_element_out_at_any_length_or_alignment() {
         agree!(blend(val skip, ref weights, ref floats(n + skip), mut floats(n), mut marks, mut One(0)));
     }
 }
+
+#[codelet]
+fn sum_from(skip: usize, x: &[f32], sum: &mut f32) {
+    let (x, mut total) = (&x[skip..], 0.5);
+    for i in parallel(0..x.len()) {
+        total += x[i];
+    }
+    *sum = total;
+}
+
+#[test]
+fn a_float_sum_takes_two_launches_and_has_the_same_bits_at_any_alignment() {
+    let source = sum_from::codelet().source(Target::Cuda).unwrap();
+    assert!(source.contains("sp_load_f32x4") && source.matches("__global__").count() == 2, "{source}");
+    for n in [0, 3, 1027, 100_002] {
+        let run = |skip: usize| {
+            let x = [vec![9.0; skip], floats(n)].concat();
+            on_each!(sum_from(val skip, ref x, mut One(0.0f32)))
+        };
+        for ((target, aligned), (_, other)) in run(4).into_iter().zip(run(1)) {
+            let (aligned, wanted) = (aligned.unwrap(), floats(n).into_iter().map(f64::from).sum::<f64>() + 0.5);
+            assert_same_bits(target, &other.unwrap(), &aligned);
+            assert!((f64::from(aligned.0.0) - wanted).abs() < 1e-2, "on {target}");
+        }
+    }
+}
+
+#[codelet]
+fn tally(skip: usize, x: &[u16], bins: &mut [u32]) {
+    let x = &x[skip..];
+    for i in parallel(0..x.len()) {
+        bins[x[i] as usize] += 1;
+    }
+}
+
+#[test]
+fn a_histogram_with_wide_loads_keeps_its_check() {
+    assert!(tally::codelet().source(Target::Cuda).unwrap().contains("sp_load_u16x8"));
+    for (n, skip) in [(5, 0), (1027, 1), (20_003, 8)] {
+        let mut x = seeded(n, |rng| rng.u16(..2000));
+        agree!(tally(val skip, ref x, mut vec![3u32; 2000]));
+        x[n / 2] = 2000;
+        fails!(["index 2000"] tally(val skip, ref x, mut vec![3u32; 2000]));
+    }
+}

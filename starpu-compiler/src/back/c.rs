@@ -263,11 +263,14 @@ impl<'t> Printer<'t> {
 
     /// `exit` is the label of a block that ends with this statement.
     fn stmt(&mut self, stmt: &Stmt, exit: Option<Label>) {
-        if let Kind::If(_, _, plain) = &stmt.kind
-            && self.dialect != Dialect::Cuda
+        if let Kind::If(when, quick, plain) = &stmt.kind
+            && (self.dialect != Dialect::Cuda || when.is(1))
             && self.kernel.and_then(|kernel| kernel.shortcut).is_some_and(|shortcut| shortcut.0 == stmt.id)
         {
-            return plain.iter().for_each(|stmt| self.stmt(stmt, exit));
+            return match self.dialect {
+                Dialect::Cuda => self.block(quick),
+                _ => plain.iter().for_each(|stmt| self.stmt(stmt, exit)),
+            };
         }
         let here = Some((stmt.at.file, stmt.at.line));
         // An FPGA's image is checked against its source, which moving the codelet must not change.

@@ -39,12 +39,12 @@ impl Built {
     }
 }
 
-/// A reduction: each block leaves its part, and a second kernel merges those into the variable's cell.
+/// A reduction: each block leaves its part, and the next kernel merges those into `total`.
 pub struct Partial {
     pub var: VarId,
     pub op: Op,
     pub parts: BufferId,
-    pub cell: Access,
+    pub total: VarId,
 }
 
 struct Builder<'t> {
@@ -140,22 +140,22 @@ pub fn parallel(tables: &mut Tables, mut each: Parallel, partials: &[Partial], a
     Built { body: kernel, ..this.built }
 }
 
-/// The kernel of one block that merges the parts that `blocks` blocks left.
-pub fn merge(tables: &mut Tables, partials: &[Partial], blocks: VarId, at: Place) -> Built {
-    let (mut this, mut kernel) = (builder(tables, at), Vec::new());
-    for Partial { var, op, parts, cell } in partials {
-        kernel.extend(this.start_reductions(&[(*var, *op)]));
+/// Makes a serial kernel one of a block, which first merges the parts that `blocks` blocks left.
+pub fn merge_before(tables: &mut Tables, serial: Built, partials: &[Partial], blocks: VarId, at: Place) -> Built {
+    let (mut this, mut kernel) = (Builder { built: serial, ..builder(tables, at) }, Vec::new());
+    for &Partial { op, parts, total, .. } in partials {
+        let ty = this.tables.vars[total].ty;
+        let var = this.tables.var("merged", ty, true);
+        kernel.extend(this.start_reductions(&[(var, op)]));
         let take = |this: &mut Builder<'_>, k: Expr| {
-            vec![this.stmt(Kind::Assign(
-                Target::Var(*var),
-                Some(*op),
-                Expr::load(Access::element(*parts, k), this.tables.vars[*var].ty),
-            ))]
+            vec![this.stmt(Kind::Assign(Target::Var(var), Some(op), Expr::load(Access::element(parts, k), ty)))]
         };
         kernel.push(this.over_lanes(this.tables.read(blocks), take));
-        let total = this.combine(*var, *op, &mut kernel);
-        kernel.push(this.leader(Kind::Assign(Target::Memory(cell.clone()), Some(*op), total)));
+        let merged = this.combine(var, op, &mut kernel);
+        kernel.push(this.stmt(Kind::Let(total, merged)));
     }
+    let rest = std::mem::take(&mut this.built.body);
+    kernel.push(this.stmt(Kind::If(Expr::thread(Thread::Lane).equals(&Expr::index(0)), rest, Vec::new())));
     Built { body: kernel, ..this.built }
 }
 

@@ -1,7 +1,7 @@
 //! Quicker forms of a light loop, which a CUDA kernel takes when its launch allows. Such a loop spends as many
 //! instructions on its addresses as on its work. On a CPU's OpenCL, these forms would defeat the vectorizer.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::cost::{Foresight, Measure, weight};
 use super::kernels::over_threads;
@@ -52,19 +52,20 @@ struct Stream {
 /// Each thread loads and stores several neighbours in one instruction, if all of them are aligned for that.
 fn wide(tables: &mut Tables, each: &Parallel, plain: &Block, at: Place) -> Option<Shortcut> {
     let [(counter, count)] = &each.axes[..] else { return None };
-    // The bits of a float sum must not depend on an address.
-    if each.reductions.iter().any(|total| tables.vars[total.0].ty.is_float())
-        || plain.iter().any(|stmt| stmt.contains(&|kind| matches!(kind, Kind::Atomic(..) | Kind::Fail(..))))
-    {
-        return None;
-    }
     let (mut body, mut streams) = (plain.clone(), BTreeMap::<_, Stream>::new());
     let survey = Survey::of(&body, *counter, *counter);
     spell_out_indices(&survey, &mut body);
     let mut foresight = Foresight::new(tables, Measure::Work);
     foresight.cost(&body, &[]);
+    let unguarded = body.iter().take_while(|stmt| !stmt.contains(&|kind| matches!(kind, Kind::Fail(..))));
+    let (unguarded, mut is_possible) = (unguarded.map(|stmt| stmt.id).collect::<Vec<_>>(), true);
+    let mut scattered = BTreeSet::new();
     each_stmt(&body, &mut |stmt| {
-        let is_sure = body.iter().any(|outermost| outermost.id == stmt.id);
+        let is_sure = unguarded.contains(&stmt.id);
+        if let Kind::Atomic(access, ..) = &stmt.kind {
+            is_possible &= matches!(survey.spread(tables, access), Spread::Anywhere);
+            scattered.insert(access.buffer);
+        }
         stmt.kind.each_access(&mut |access| {
             let stream = streams.entry(access.buffer).or_default();
             stream.places.push(access.clone());
@@ -77,8 +78,9 @@ fn wide(tables: &mut Tables, each: &Parallel, plain: &Block, at: Place) -> Optio
         }
     });
     // Whatever else goes by the counter would no longer be coalesced.
-    streams.retain(|_, Stream { places, .. }| places.iter().flat_map(Access::exprs).any(|index| survey.varies(index)));
-    let mut is_possible = true;
+    streams.retain(|buffer, Stream { places, .. }| {
+        !scattered.contains(buffer) && places.iter().flat_map(Access::exprs).any(|index| survey.varies(index))
+    });
     for (&buffer, Stream { places, is_sure, .. }) in &mut streams {
         let is_next =
             matches!(survey.spread(tables, &places[0]), Spread::Even { step, when } if step.is(1) && when.is(1));
@@ -112,15 +114,24 @@ fn wide(tables: &mut Tables, each: &Parallel, plain: &Block, at: Place) -> Optio
         registers.insert(buffer, Access::element(own, tables.read(k)));
     }
     map_accesses(&mut body, &|access| registers.get(&access.buffer).cloned());
-    let (mut body, plain) = (folded(tables, body), folded(tables, plain.clone()));
-    body.insert(0, tables.stmt(at, Kind::Let(*counter, first.add(&tables.read(k)))));
-    let unrolled = For { var: k, start: Expr::index(0), end: Expr::index(width), step: None, body };
-    let kinds = before.into_iter().chain([Kind::For(Box::new(unrolled))]).chain(after);
-    let (turns, body) = (count.div(&Expr::index(width)), kinds.map(|kind| tables.stmt(at, kind)).collect());
+    let (turns, plain) = (count.div(&Expr::index(width)), folded(tables, plain.clone()));
+    let in_turns = |tables: &mut Tables, before: Vec<Kind>, mut body: Block, after: Vec<Kind>| {
+        body.insert(0, tables.stmt(at, Kind::Let(*counter, first.add(&tables.read(k)))));
+        let unrolled = For { var: k, start: Expr::index(0), end: Expr::index(width), step: None, body };
+        let kinds = before.into_iter().chain([Kind::For(Box::new(unrolled))]).chain(after);
+        let body = kinds.map(|kind| tables.stmt(at, kind)).collect();
+        tables.stmt(at, Kind::For(Box::new(over_threads(turn, &turns, 0, body))))
+    };
+    let (mut when, body) = (Expr::all(aligned), folded(tables, body));
+    let mut most = in_turns(tables, before, body, after);
+    // The bits of a float sum must not depend on an address, so its threads take the same iterations either way.
+    if each.reductions.iter().any(|total| tables.vars[total.0].ty.is_float()) {
+        let singly = in_turns(tables, Vec::new(), plain.clone(), Vec::new());
+        most = tables.stmt(at, Kind::If(std::mem::replace(&mut when, Expr::truth(true)), vec![most], vec![singly]));
+    }
     let mut rest = over_threads(*counter, count, 0, plain);
     rest.start = rest.start.add(&turns.mul(&Expr::index(width)));
-    let loops = [over_threads(turn, &turns, 0, body), rest].map(|each| tables.stmt(at, Kind::For(Box::new(each))));
-    Some(Shortcut { when: Expr::all(aligned), body: loops.into(), width })
+    Some(Shortcut { when, body: vec![most, tables.stmt(at, Kind::For(Box::new(rest)))], width })
 }
 
 /// Counts and indexes in 32 bits, if the counts and the buffers are that small. An index is in bounds, so its low bits

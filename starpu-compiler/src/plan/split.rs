@@ -2,7 +2,7 @@
 //!
 //! Each parallel loop is a kernel. Serial code that touches data becomes one-thread kernels, and the rest stays on
 //! the host. A variable that a kernel sets lives in a *cell* of device memory, from which the host fetches it only
-//! when its own control flow needs it.
+//! when its own control flow needs it. The serial kernel after a reduction also merges its parts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -35,6 +35,8 @@ struct Splitter<'t> {
     cells: BTreeMap<VarId, BufferId>,
     /// What the host runs once the kernel that is being gathered is launched.
     after_run: Block,
+    /// The reductions that it merges first, and the number of blocks that left parts.
+    unmerged: Option<(Vec<kernels::Partial>, VarId)>,
     kernels: Vec<Kernel>,
     frame: BTreeSet<BufferId>,
 }
@@ -47,6 +49,7 @@ pub fn split(tables: &mut Tables, body: Block) -> Split {
         mentions: mentions_in(&body, mentions),
         cells,
         after_run: Vec::new(),
+        unmerged: None,
         kernels,
         frame,
     };
@@ -174,15 +177,24 @@ impl Splitter<'_> {
                 self.tables.read(var)
             });
         }
-        self.flush(run, host);
         let mut wanted = BTreeSet::new();
         stmt.kind.each_read(&mut |var| wanted.extend(self.on_device.get(&var).copied()));
+        // A loop does not read what it reduces, so the first values of that can wait for the merge.
+        let can_wait = |earlier: &Stmt| match (&earlier.kind, &stmt.kind) {
+            (Kind::Assign(Target::Var(var), None, value), Kind::Parallel(each)) => {
+                value.is_literal() && !wanted.contains(var) && each.reductions.iter().any(|total| total.0 == *var)
+            }
+            _ => false,
+        };
+        if !run.iter().all(can_wait) {
+            self.flush(run, host);
+        }
         for var in wanted {
             let cell = self.cell(var).buffer;
             host.push(self.tables.stmt(stmt.at, Kind::Fetch(var, cell)));
         }
         if let Kind::Parallel(each) = stmt.kind {
-            return self.parallel(*each, stmt.at, host);
+            return self.parallel(*each, stmt.at, run, host);
         }
         stmt.kind.blocks_mut().for_each(|inner| *inner = self.block(std::mem::take(inner)));
         host.push(stmt);
@@ -222,7 +234,13 @@ impl Splitter<'_> {
         let mut body = if exits.is_empty() { body } else { vec![self.tables.stmt(at, Kind::Block(end, body))] };
         body.extend(changed.into_iter().map(|var| self.save(var, at)));
         let built = kernels::serial(self.tables, body, at);
-        let launch = self.launch(built, at);
+        let launch = match self.unmerged.take() {
+            None => self.launch(built, at),
+            Some((partials, blocks)) => {
+                let built = kernels::merge_before(self.tables, built, &partials, blocks, at);
+                Launch { in_order: Expr::truth(false), ..self.launch(built, at) }
+            }
+        };
         host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
         host.append(&mut self.after_run);
         if !exits.is_empty() {
@@ -243,7 +261,7 @@ impl Splitter<'_> {
         self.tables.stmt(at, Kind::Assign(Target::Memory(cell), None, self.tables.read(var)))
     }
 
-    fn parallel(&mut self, mut each: Parallel, at: Place, host: &mut Block) {
+    fn parallel(&mut self, mut each: Parallel, at: Place, run: &mut Block, host: &mut Block) {
         // The kernel takes these as parameters of their own, whatever it takes them from.
         for value in
             each.axes.iter_mut().map(|axis| &mut axis.1).chain([&mut each.in_order]).filter(|value| !value.is_literal())
@@ -262,7 +280,7 @@ impl Splitter<'_> {
                     var,
                     op,
                     parts: self.scratch(&format!("{name}_parts"), ty, kernels::MAX_PARTS),
-                    cell: self.cell(var),
+                    total: self.tables.var("", ty, false),
                 }
             })
             .collect();
@@ -274,15 +292,10 @@ impl Splitter<'_> {
         let (lanes, reduces) = (Expr::index(built.lanes.unwrap_or(0)), built.merges);
         let launch = Launch { counts, lanes, width, reduces, in_order, fallback, blocks, ..self.launch(built, at) };
         host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
-        if let Some(blocks) = blocks {
-            let built = kernels::merge(self.tables, &partials, blocks, at);
-            let launch = Launch {
-                counts: vec![self.tables.read(blocks).min(&Expr::index(1))],
-                in_order: Expr::truth(false),
-                ..self.launch(built, at)
-            };
-            host.push(self.tables.stmt(at, Kind::Launch(Box::new(launch))));
+        for &kernels::Partial { var, op, total, .. } in &partials {
+            run.push(self.tables.stmt(at, Kind::Assign(Target::Var(var), Some(op), self.tables.read(total))));
         }
+        self.unmerged = blocks.map(|blocks| (partials, blocks));
     }
 
     /// Gives a kernel its parameters, and loads the cells that it reads. Returns a launch of one thread.

@@ -51,7 +51,9 @@ impl Survey {
                 }
                 Kind::Assign(Target::Var(var), ..) if varies => _ = self.varying.insert(*var),
                 Kind::Block(label, _) => _ = depths.labels.insert(*label, inside),
-                Kind::Break(label) if depth > depths.labels[label] => _ = self.divergent.insert(*label),
+                Kind::Break(label) if depths.labels.get(label).is_none_or(|own| depth > *own) => {
+                    _ = self.divergent.insert(*label)
+                }
                 _ => {}
             }
             if let Kind::Let(var, value) | Kind::Assign(Target::Var(var), _, value) = &stmt.kind
