@@ -207,13 +207,22 @@ fn sums(x: &[f32], at: usize, out: &mut [f32], marks: &mut [u8], z: &mut Complex
     }
 }
 
+/// Two devices of a kind may add in different orders.
+fn submit_to_the_first(target: Target, task: Task<'_>) {
+    RT.submit(if target == Target::Cpu { task.on(target) } else { task.on_device(target, 0) }).unwrap();
+}
+
 #[test]
 fn a_float_sum_has_the_same_bits_on_every_run() {
     assert_reports(sums::codelet(), "write to `out`: reduction");
     let (x, z) = (floats(5000), One(Complex::new(0.0, 0.0)));
-    let run = || on_each!(sums(ref x, val 1usize, mut vec![0.0f32; 2], mut vec![0u8; 4], mut z));
-    for ((target, first), (_, second)) in run().into_iter().zip(run()) {
-        let (first, second) = (first.unwrap(), second.unwrap());
+    for target in targets().filter(|target| *target != Target::Fpga) {
+        let [first, second] = [(); 2].map(|()| {
+            let (x, out, marks, z) =
+                (x.register(&RT), RT.register(vec![0.0f32; 2]), RT.register(vec![0u8; 4]), z.register(&RT));
+            submit_to_the_first(target, sums::task(&x, 1, &out, &marks, &z));
+            (out.into_inner().unwrap(), marks.into_inner().unwrap(), One::take(z).unwrap())
+        });
         assert_same_bits(target, &first, &second);
         assert!((f64::from(first.0[1]) - x.iter().map(|&x| f64::from(x)).sum::<f64>()).abs() < 1e-2);
         assert_eq!((first.1, first.2), (vec![1, 1, 1, 0], One(Complex::new(5000.0, 12_497_500.0))));
@@ -302,7 +311,7 @@ fn wide_loads_leave_no_element_out_at_any_length_or_alignment() {
     }
 }
 
-#[codelet]
+#[codelet(target = "cpu,cuda,opencl,fpga")]
 fn sum_from(skip: usize, x: &[f32], sum: &mut f32) {
     let (x, mut total) = (&x[skip..], 0.5);
     for i in parallel(0..x.len()) {
@@ -315,15 +324,16 @@ fn sum_from(skip: usize, x: &[f32], sum: &mut f32) {
 fn a_float_sum_takes_two_launches_and_has_the_same_bits_at_any_alignment() {
     let source = sum_from::codelet().source(Target::Cuda).unwrap();
     assert!(source.contains("sp_load_f32x4") && source.matches("__global__").count() == 2, "{source}");
-    for n in [0, 3, 1027, 100_002] {
-        let run = |skip: usize| {
-            let x = [vec![9.0; skip], floats(n)].concat();
-            on_each!(sum_from(val skip, ref x, mut One(0.0f32)))
-        };
-        for ((target, aligned), (_, other)) in run(4).into_iter().zip(run(1)) {
-            let (aligned, wanted) = (aligned.unwrap(), floats(n).into_iter().map(f64::from).sum::<f64>() + 0.5);
-            assert_same_bits(target, &other.unwrap(), &aligned);
-            assert!((f64::from(aligned.0.0) - wanted).abs() < 1e-2, "on {target}");
+    for target in targets() {
+        for n in [0, 3, 1027, 100_002] {
+            let [aligned, other] = [4, 1].map(|skip| {
+                let (x, sum) = (RT.register([vec![9.0; skip], floats(n)].concat()), RT.variable(0.0f32));
+                submit_to_the_first(target, sum_from::task(skip, &x, &sum));
+                sum.into_inner().unwrap()
+            });
+            assert_same_bits(target, &other, &aligned);
+            let wanted = floats(n).into_iter().map(f64::from).sum::<f64>() + 0.5;
+            assert!((f64::from(aligned) - wanted).abs() < 1e-2, "on {target}");
         }
     }
 }
