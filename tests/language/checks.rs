@@ -115,7 +115,7 @@ fn a_kernel_does_not_run_after_the_check_that_its_proof_rests_on_has_failed() {
 #[codelet]
 fn fail_early(limit: &[u64], total: &mut u64) {
     for i in parallel(0..1u64 << 50) {
-        *total += limit[(i % 1000) as usize];
+        *total += limit[if i == 0 { 999 } else { (i % 999) as usize }];
     }
 }
 

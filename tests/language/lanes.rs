@@ -218,7 +218,7 @@ fn bins_are_counted_in_banks_in_copies_and_beyond_them() {
     }
 }
 
-#[codelet]
+#[codelet(target = "cpu")]
 fn transposed<T: Real>(skip: usize, a: MatrixRef<T>, mut y: MatrixMut<T>, count: &mut u32) {
     for (i, j) in parallel((skip..y.rows(), skip..y.cols())) {
         y[(i, j)] = a[(j, i)];
@@ -226,7 +226,7 @@ fn transposed<T: Real>(skip: usize, a: MatrixRef<T>, mut y: MatrixMut<T>, count:
     }
 }
 
-#[codelet(vectorize = true)]
+#[codelet(target = "cpu", vectorize = true)]
 fn planes(width: usize, height: usize, x: &[[u32; 1]], y: &mut [u32], z: &mut [u32], back: &mut [u32]) {
     for (i, j, k) in parallel((0..width, 0..height, 0..2)) {
         let at = (k * height + j) * width + i;

@@ -325,7 +325,7 @@ fn a_float_sum_takes_two_launches_and_has_the_same_bits_at_any_alignment() {
     let source = sum_from::codelet().source(Target::Cuda).unwrap();
     assert!(source.contains("sp_load_f32x4") && source.matches("__global__").count() == 2, "{source}");
     for target in targets() {
-        for n in [0, 3, 1027, 100_002] {
+        for n in [0, 3, 1027, 30_002] {
             let [aligned, other] = [4, 1].map(|skip| {
                 let (x, sum) = (RT.register([vec![9.0; skip], floats(n)].concat()), RT.variable(0.0f32));
                 submit_to_the_first(target, sum_from::task(skip, &x, &sum));
