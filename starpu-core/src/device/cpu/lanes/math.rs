@@ -44,7 +44,7 @@ float! {
     LN_2: [Self; 2] = [0.693_115_23, 3.194_618_3e-5];
     HALF_PI: &[Self] = &[1.570_312_5, 4.837_513e-4, 7.549_533_6e-8, 2.563_344e-12];
     EXP: &[Self] = &[1.392_625e-3, 8.363_233e-3, 4.166_655_2e-2, 0.166_665_76, 0.5];
-    ATANH: &[Self] = &[0.295_821_58, 0.399_887_32, 0.666_666_87];
+    ATANH: &[Self] = &[0.233_316_14, 0.285_507_8, 0.400_001_22, 0.666_666_7];
     SIN: &[Self] = &[-2.407_637_3e-8, 2.753_629_8e-6, -1.984_108_4e-4, 8.333_333e-3, -0.166_666_67];
 }
 
@@ -203,15 +203,35 @@ impl<L: Lanes, T: Float> Vector<L, T> {
     /// As [`f64::powf`].
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn powf(self, power: Self, live: Mask<L>) -> Self {
-        let (x, y) = (self.cast::<f64>(), power.cast::<f64>());
-        let (quick, is_easy) = if const { size_of::<T>() == 4 } {
-            ((y * x.ln(Mask::splat(false))).exp(), x.is_normal() & y.abs().le(L::splat(f64::MAX)))
+        let (quick, is_easy) = if const { size_of::<T>() == 4 && !Self::IS_FUSED } {
+            let (x, y) = (self.cast::<f64>(), power.cast::<f64>());
+            ((y * x.ln(Mask::splat(false))).exp().cast(), x.is_normal() & y.abs().le(L::splat(f64::MAX)))
         } else {
-            x.long_power(y)
+            self.long_power(power)
         };
         // Zeros are common in images.
-        let is_zero = x.bits::<u64>().eq(L::splat(0)) & L::splat(0.0).lt(y);
-        is_zero.select(self, quick.cast()).or_exactly(live & !(is_easy | is_zero), [self, power], T::powf)
+        let is_zero = self.bits::<T::Bits>().eq(L::splat(0.to())) & Self::of(0.0).lt(power);
+        is_zero.select(self, quick).or_exactly(live & !(is_easy | is_zero), [self, power], T::powf)
+    }
+
+    /// A power, and whether it is right. The logarithm needs more bits than a `T` has, so each step keeps what it
+    /// rounded away. That is enough for the whole range of an `f32`, and the middle of an `f64`'s.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn long_power(self, y: Self) -> (Self, Mask<L>) {
+        let ((m, e), one, two) = (self.split(), Self::of(1.0), Self::of(2.0));
+        let (sum, inverse) = (m + one, one / (m + one));
+        let s = (m - one) * inverse;
+        let s_tail = (-s).times_plus(m - (sum - one), (-s).times_plus(sum, m - one)) * inverse;
+        let (whole, z) = (e * L::splat(T::LN_2[0]), s * s);
+        let small_terms = e.times_plus(L::splat(T::LN_2[1]), s_tail * z.times_plus(two, two));
+        let most = s.times_plus(two, whole);
+        let rest = (s * z).times_plus(z.polynomial(T::ATANH), small_terms) + s.times_plus(two, whole - most);
+        let (log, log_tail) = (most + rest, most - (most + rest) + rest);
+        let (product, tail) = (y * log, y.times_plus(log_tail, y.times_plus(log, -(y * log))));
+        let reach = Self::of(if const { size_of::<T>() == 4 } { 1e6 } else { 256.0 });
+        let is_easy = Mask::splat(Self::IS_FUSED) & self.is_normal() & product.abs().lt(reach);
+        let (small, n) = product.clamp(T::EXP_RANGE).exp_in_parts(tail);
+        ((one + small).scale(n), is_easy)
     }
 
     /// Asks std about the few lanes whose arguments are hard.
@@ -224,25 +244,5 @@ impl<L: Lanes, T: Float> Vector<L, T> {
         super::apart(move || {
             Self::from_fn(|lane| if is_hard.get(lane) { exact(a.get(lane), b.get(lane)) } else { self.get(lane) })
         })
-    }
-}
-
-impl<L: Lanes> Vector<L, f64> {
-    /// A power, and whether it is right: the base is normal, and the result far from the ends of the range. The
-    /// logarithm needs more bits than an `f64` has, so each step keeps what it rounded away.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn long_power(self, y: Self) -> (Self, Mask<L>) {
-        let ((m, e), one, two) = (self.split(), Self::of(1.0), Self::of(2.0));
-        let (sum, inverse) = (m + one, one / (m + one));
-        let s = (m - one) * inverse;
-        let s_tail = (-s).times_plus(m - (sum - one), (-s).times_plus(sum, m - one)) * inverse;
-        let (whole, z) = (e * Self::of(f64::LN_2[0]), s * s);
-        let small_terms = e.times_plus(Self::of(f64::LN_2[1]), two * s_tail * (one + z));
-        let most = whole + two * s;
-        let rest = (s * z).times_plus(z.polynomial(f64::ATANH), small_terms) + (whole - most + two * s);
-        let (log, log_tail) = (most + rest, most - (most + rest) + rest);
-        let (small, n) = (y * log).exp_in_parts(y.times_plus(log_tail, y.times_plus(log, -(y * log))));
-        let is_easy = Mask::splat(Self::IS_FUSED) & self.is_normal() & (y * log).abs().lt(Self::of(256.0));
-        ((one + small) * n.power_of_two(), is_easy)
     }
 }

@@ -157,6 +157,9 @@ fn functions<L: Lanes, T: Float>(rng: &mut Rng) {
     for part in all.chunks_exact(L::WIDTH) {
         let powers: Vec<_> = (0..L::WIDTH).map(|k| all[rng.usize(..if k % 4 == 0 { 16 } else { all.len() })]).collect();
         let [x, y] = [part, &powers].map(|values| Vector::<L, T>::from_fn(|lane| values[lane]));
+        // These take the result all over its range, where an error in the logarithm counts most.
+        let reach = T::EXP_RANGE[0].real() * (2.0 * rng.f64() - 1.0);
+        let far = x.map(|x| T::from_f64(reach / x.real().ln()));
         let cases = [
             ("exp", x.exp(), x.map(T::exp), 4.0),
             ("ln", x.ln(live), x.map(T::ln), 4.0),
@@ -164,6 +167,7 @@ fn functions<L: Lanes, T: Float>(rng: &mut Rng) {
             ("sin", x.sin(live), x.map(T::sin), 4.0),
             ("cos", x.cos(live), x.map(T::cos), 4.0),
             ("powf", x.powf(y, live), x.zip(y, T::powf), 8.0),
+            ("a far powf", x.powf(far, live), x.zip(far, T::powf), 8.0),
         ];
         for (name, got, wanted, ulps) in cases {
             for (lane, got, wanted) in (0..L::WIDTH).map(|lane| (lane, got.get(lane), wanted.get(lane))) {
