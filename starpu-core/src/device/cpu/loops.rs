@@ -7,15 +7,17 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use crate::data::pieces;
 use crate::runtime::Shared;
-use crate::sync::relax;
 use crate::{Error, Result};
+
+/// How long the threads of a loop spin for each other. A yield can take a microsecond, in which they would drift apart.
+pub(super) const CLOSE: Duration = Duration::from_micros(5);
 
 thread_local! {
     /// On a worker: its runtime.
@@ -187,9 +189,13 @@ fn share(Shared { queues, config, .. }: &Shared, chunks: usize, is_brief: bool, 
     let (start, (own, _)) = (Instant::now(), shared.run_chunks());
     HELPED.set(HELPED.get() + start.elapsed().as_secs_f64() * (chunks - own) as f64 / own.max(1) as f64);
     queues.loops.change(|_| {});
-    let mut spins = 0;
+    let since = Instant::now();
     while shared.unfinished.load(Ordering::Acquire) > 0 {
-        if spins < 500 { relax(&mut spins) } else { thread::park() }
+        match since.elapsed() {
+            waited if waited < CLOSE => std::hint::spin_loop(),
+            waited if waited < 2 * super::SEARCH => thread::yield_now(),
+            _ => thread::park(),
+        }
     }
     shared.failure.lock().take().map_or(Ok(()), Err)
 }
