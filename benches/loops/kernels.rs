@@ -33,6 +33,7 @@ kernels! {
     rows nearest: f32 = nearest_at;
     grid life: u32 = life_at;
     sum huber: f64 = huber_at;
+    map kepler: f32 = kepler_at;
 }
 
 #[device]
@@ -231,4 +232,14 @@ fn life_at(side: usize, a: &[u32], b: &[u32], i: usize, j: usize) -> u32 {
 fn huber_at(side: usize, a: &[f64], b: &[f64], i: usize) -> f64 {
     let error = (a[i] - b[i]).abs();
     if error < 0.25 { 0.5 * error * error } else { 0.25 * (error - 0.125) }
+}
+
+#[device]
+fn kepler_at(side: usize, a: &[f32], b: &[f32], i: usize) -> f32 {
+    let (mean, eccentricity) = (6.0 * a[i], 0.5 * b[i]);
+    let mut anomaly = mean;
+    for _ in 0..4 {
+        anomaly = mean + eccentricity * anomaly.sin();
+    }
+    anomaly
 }

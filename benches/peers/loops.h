@@ -172,3 +172,11 @@ AT(double, huber) {
     return error < 0.25 ? 0.5 * error * error : 0.25 * (error - 0.125);
 }
 SUM(double, huber)
+
+AT(float, kepler) {
+    float mean = 6.0f * a[i], eccentricity = 0.5f * b[i];
+    float anomaly = mean;
+    for (UNIFORM int k = 0; k < 4; k++) anomaly = mean + eccentricity * sin(anomaly);
+    return anomaly;
+}
+MAP(float, kepler)
