@@ -81,7 +81,9 @@ pub(crate) fn run_worker(shared: &Arc<Shared>, index: usize, local: &Local) {
 /// Helps with parallel loops, or sleeps, until there is a task. Gives `None` when the runtime stops.
 fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Option<Ready> {
     // A worker sleeps at once if a waiting thread could have done its last job.
-    let (queues, mut gives_way, mut has_helped) = (&shared.queues, false, false);
+    let (queues, mut gives_way) = (&shared.queues, false);
+    // A thread that waits for this one's work has a core of its own, and may soon bring more.
+    let mut spins = shared.waiting.load(Ordering::Relaxed) > 0 && shared.queues.sleep.idle() > 0;
     'idle: loop {
         queues.sleep.start_searching();
         shared.progress.notify();
@@ -101,7 +103,7 @@ fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Op
                     queues.loops.help(|_| true, || queues.sleep.stop_searching(|| queues.has_work()))
                 {
                     gives_way = was_brief && shared.unseated.load(Ordering::Relaxed) > 0;
-                    has_helped = true;
+                    spins = true;
                     continue 'idle;
                 }
             } else if shared.is_stopped() {
@@ -120,7 +122,7 @@ fn search(shared: &Shared, index: usize, local: &Local, mut lingers: bool) -> Op
                 continue;
             }
             // The submitter may need this core.
-            if has_helped && since.elapsed() < loops::CLOSE { std::hint::spin_loop() } else { std::thread::yield_now() }
+            if spins && since.elapsed() < loops::CLOSE { std::hint::spin_loop() } else { std::thread::yield_now() }
         }
     }
 }
