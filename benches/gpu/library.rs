@@ -30,7 +30,7 @@ impl Bench {
         [1024, 4096].into_iter().for_each(|n| self.product(&blas, "the gemm codelet", n));
     }
 
-    fn product(&mut self, blas: &CudaBlas, what: &str, n: usize) {
+    fn product(&self, blas: &CudaBlas, what: &str, n: usize) {
         let mut rng = fastrand::Rng::with_seed(1);
         let host = [(); 3].map(|()| Matrix::from_fn(n, n, |_, _| rng.f32()));
         let [raw_a, raw_b, mut raw_c] =
@@ -47,7 +47,7 @@ impl Bench {
     }
 
     /// By hand, a row of tiles is one member of a strided batch.
-    fn batch(&mut self, blas: &CudaBlas) {
+    fn batch(&self, blas: &CudaBlas) {
         let (n, tile, mut rng) = (8192, 128, fastrand::Rng::with_seed(1));
         let batch = Batch { op_a: Op::N, op_b: Op::N, m: n, n, k: tile, tile, format: Format::Tile };
         let host =
@@ -68,7 +68,7 @@ impl Bench {
         assert_close(c.into_inner().unwrap().as_slice(), &self.stream.clone_dtoh(&raw_c).unwrap(), 1e-3);
     }
 
-    fn sparse(&mut self, name: &str, a: Csr<f32>, x: Vec<f32>) {
+    fn sparse(&self, name: &str, a: Csr<f32>, x: Vec<f32>) {
         use sparse::{cudaDataType::CUDA_R_32F as REAL, cusparseIndexType_t::CUSPARSE_INDEX_32I as INDEX};
         let (stream, n, (row_ptr, columns, values)) =
             (Arc::clone(&self.stream), x.len() as i64, a.clone().into_parts());

@@ -3,6 +3,7 @@
 #[path = "../common/loops.rs"]
 mod codelets;
 
+use std::cell::LazyCell;
 use std::ffi::CString;
 use std::ptr::null_mut;
 
@@ -34,7 +35,7 @@ fn histogram(x: &[f32], bins: &mut [u32]) {
 const CALLS: u32 = 50;
 
 impl Bench {
-    pub fn loops(&mut self) {
+    pub fn loops(&self) {
         let Some(nvrtc) = starpu_nvrtc::find().unwrap() else {
             return println!("SKIPPED the loops: there is no NVRTC");
         };
@@ -43,26 +44,27 @@ impl Bench {
         let mut module = null_mut();
         // SAFETY: the PTX is NVRTC's.
         unsafe { sys::cuModuleLoadData(&mut module, compiled.unwrap().ptx.as_ptr().cast()) }.result().unwrap();
+        let mut rng = fastrand::Rng::with_seed(1);
+        let values: Vec<_> = std::iter::repeat_with(|| rng.f32()).take(8192 * 8192 + 2).collect();
         for name in ["axpy", "stencil", "product", "dot", "histogram"] {
             let sides = if name == "product" { [320, 992, 2048] } else { [320, 3008, 8192] };
-            sides.into_iter().for_each(|n| self.one_loop(module, name, n));
+            sides.into_iter().for_each(|n| self.one_loop(module, name, n, [0, 1, 2].map(|k| &values[k..k + n * n])));
         }
     }
 
-    fn one_loop(&mut self, module: sys::CUmodule, name: &str, n: usize) {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let host = [(); 3].map(|()| Matrix::from_fn(n, n, |_, _| rng.f32()));
-        let raw = host.each_ref().map(|matrix| self.stream.clone_htod(matrix.as_slice()).unwrap());
+    fn one_loop(&self, module: sys::CUmodule, name: &str, n: usize, host: [&[f32]; 3]) {
+        let raw = host.map(|values| self.stream.clone_htod(values).unwrap());
         let raw_bins = self.stream.alloc_zeros::<u32>(256).unwrap();
-        let [x, y, z] = host.each_ref().map(|matrix| self.rt.register(matrix.as_slice().to_vec()));
-        let (total, bins) = (self.rt.variable(host[2][(0, 0)]), self.rt.register(vec![0u32; 256]));
-        let [a, b, c] = host.map(|matrix| self.rt.register(matrix));
+        let [x, y, z] = host.map(|values| LazyCell::new(|| self.rt.register(values.to_vec())));
+        let [a, b, c] =
+            host.map(|values| LazyCell::new(|| self.rt.register(Matrix::from_vec(n, n, values.to_vec()).unwrap())));
+        let (total, bins) = (self.rt.variable(host[2][0]), self.rt.register(vec![0u32; 256]));
         let task = || match name {
-            "axpy" => axpy::task(2.0, &x, &z),
-            "stencil" => stencil::task(&a, &c),
-            "product" => product::task(&a, &b, &c),
-            "dot" => dot::task(&x, &y, &total),
-            _ => histogram::task(&x, &bins),
+            "axpy" => axpy::task(2.0, &*x, &*z),
+            "stencil" => stencil::task(&*a, &*c),
+            "product" => product::task(&*a, &*b, &*c),
+            "dot" => dot::task(&*x, &*y, &total),
+            _ => histogram::task(&*x, &bins),
         };
         let (side, mut kernel, stream) = (n as u32, null_mut(), self.stream.cu_stream());
         let resident = 8 * self.stream.context().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).unwrap() as u32;
@@ -97,7 +99,10 @@ impl Bench {
         let theirs = self.stream.clone_dtoh(&raw[2]).unwrap();
         match name {
             "axpy" => assert!(*z.read().unwrap() == theirs),
-            "stencil" | "product" => assert!(c.into_inner().unwrap().into_vec() == theirs),
+            "stencil" | "product" => {
+                let ours = c.read().unwrap();
+                assert!(theirs.chunks(n).enumerate().all(|(j, column)| ours.view().col(j) == column));
+            }
             // The hand-written one adds small parts to a large total.
             "dot" => assert_close(&[*total.read().unwrap()], &theirs[..1], 0.05),
             _ => assert_eq!(*bins.read().unwrap(), self.stream.clone_dtoh(&raw_bins).unwrap()),

@@ -1,5 +1,7 @@
 //! On a CUDA device: the cost of a task, transfers and their overlap with kernels, each beside the same done by hand
-//! through cudarc. Then the library's kernels beside NVIDIA's, and generated loops beside hand-written ones.
+//! through cudarc. Then generated loops beside hand-written ones, and the library's kernels beside NVIDIA's.
+//!
+//! Arguments choose among the parts: `launches`, `transfers`, `loops` and `library`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -10,7 +12,7 @@ mod matrices;
 
 use std::sync::Arc;
 
-use common::{Results, seconds};
+use common::{arguments, median, seconds};
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, sys};
 use starpu::prelude::*;
 
@@ -39,13 +41,9 @@ const BUMP: &std::ffi::CStr = c".version 7.0\n.target sm_75\n.address_size 64
     ld.param.u64 %a0, [x]; mov.u32 %r0, %tid.x; mad.wide.u32 %a1, %r0, 4, %a0;
     ld.global.u32 %r1, [%a1]; add.u32 %r1, %r1, 1; st.global.u32 [%a1], %r1; ret; }";
 
-const OURS: &str = "starpu-rs";
-const RAW: &str = "by hand";
-
 struct Bench {
     rt: Runtime,
     stream: Arc<CudaStream>,
-    results: Results,
 }
 
 impl Bench {
@@ -67,25 +65,22 @@ impl Bench {
         })
     }
 
-    /// Runs both in turns, after a warm-up, and records `figure` of their times.
+    /// Runs both in turns, after a warm-up, and prints `figure` of their median times, which it returns.
     fn compare(
-        &mut self,
+        &self,
         case: &str,
         unit: &str,
         figure: impl Fn(f64) -> f64,
         mut both: impl FnMut(&Self) -> [f64; 2],
-    ) {
-        for round in 0..10 {
-            let times = both(self);
-            [OURS, RAW]
-                .into_iter()
-                .zip(times)
-                .filter(|_| round > 0)
-                .for_each(|(name, time)| self.results.add(name, case, figure(time), unit));
-        }
+    ) -> [f64; 2] {
+        both(self);
+        let rounds = [(); 7].map(|()| both(self));
+        let [ours, theirs] = [0, 1].map(|side| median(rounds.map(|times| times[side]).into()));
+        println!("| {case}, {unit} | {:.2} | {:.2} | {:.2} |", figure(ours), figure(theirs), theirs / ours);
+        [ours, theirs]
     }
 
-    fn launches(&mut self) {
+    fn launches(&self) {
         let (ours, theirs) = (self.rt.register(vec![0u32; 256]), self.stream.alloc_zeros::<u32>(256).unwrap());
         let (mut module, mut kernel, address) =
             (std::ptr::null_mut(), std::ptr::null_mut(), theirs.device_ptr(&self.stream).0);
@@ -126,14 +121,14 @@ impl Bench {
     }
 
     /// Returns the seconds that a pinned upload of 256 MiB takes.
-    fn transfers(&mut self) -> f64 {
+    fn transfers(&self) -> f64 {
         const N: usize = 64 << 20;
         let (ours, mut device) = (self.rt.register(vec![1u32; N]), self.stream.alloc_zeros::<u32>(N).unwrap());
         // SAFETY: it is filled before it is read.
         let mut pinned = unsafe { self.stream.context().alloc_pinned::<u32>(N) }.unwrap();
         pinned.as_mut_slice().unwrap().fill(1);
         let rate = |time| (4 * N) as f64 / time / 1e9;
-        self.compare("upload of 256 MiB", "GB/s", rate, |this| {
+        let [_, upload] = self.compare("upload of 256 MiB", "GB/s", rate, |this| {
             drop(ours.write().unwrap());
             [
                 this.as_tasks(|| this.submit(touch::task(&ours))),
@@ -147,29 +142,25 @@ impl Bench {
                 this.by_hand(|| this.stream.memcpy_dtoh(&device, &mut pinned).unwrap()),
             ]
         });
-        assert_eq!(ours.read().unwrap()[..2], [21, 1]);
-        (4 * N) as f64 / self.results.get(RAW, "upload of 256 MiB").unwrap() / 1e9
+        assert_eq!(ours.read().unwrap()[..2], [17, 1]);
+        upload
     }
 
     /// 1 GiB goes up in 32 parts, each through a kernel. With perfect overlap that takes the longer of the two.
-    fn pipeline(&mut self, upload: f64) {
+    fn pipeline(&self, upload: f64) {
         let (x, y) = (self.rt.register(vec![1u32; 256 << 20]), self.rt.temporary::<u32>(256 << 20));
         let parts: Vec<_> = x.split(32).into_iter().zip(y.split(32)).collect();
         let run = |this: &Self| this.as_tasks(|| parts.iter().for_each(|(x, y)| this.submit(churn::task(400, x, y))));
         x.pin();
-        let mut compute = 0.0;
         self.compare(
             "a pipeline of 1 GiB, beside the longer of its copies and its kernels",
             "ms",
             |time| time * 1e3,
             |this| {
                 drop(x.write().unwrap());
-                let both = run(this);
-                compute = run(this);
-                [both, compute.max(4.0 * upload)]
+                [run(this), run(this).max(4.0 * upload)]
             },
         );
-        self.results.add(OURS, "that pipeline's kernels alone", compute * 1e3, "ms");
         let mut wanted = [0];
         churn(400, &[1], &mut wanted);
         assert!(y.read().unwrap().iter().all(|&y| y == wanted[0]));
@@ -185,11 +176,11 @@ fn main() {
     let context = CudaContext::new(0).unwrap();
     // SAFETY: everything by hand is on one stream.
     unsafe { context.disable_event_tracking() };
-    let mut bench = Bench { rt, stream: context.new_stream().unwrap(), results: Results::default() };
-    bench.launches();
-    let upload = bench.transfers();
-    bench.pipeline(upload);
-    bench.loops();
-    bench.library();
-    bench.results.print();
+    let mut bench = Bench { rt, stream: context.new_stream().unwrap() };
+    let wants = |part: &str| arguments().is_empty() || arguments().iter().any(|argument| argument == part);
+    println!("| | ours | by hand | ratio of speeds |\n|---|---:|---:|---:|");
+    wants("launches").then(|| bench.launches());
+    wants("transfers").then(|| bench.pipeline(bench.transfers()));
+    wants("loops").then(|| bench.loops());
+    wants("library").then(|| bench.library());
 }
