@@ -60,11 +60,11 @@ impl Bench {
             host.map(|values| LazyCell::new(|| self.rt.register(Matrix::from_vec(n, n, values.to_vec()).unwrap())));
         let (total, bins) = (self.rt.variable(host[2][0]), self.rt.register(vec![0u32; 256]));
         let task = || match name {
-            "axpy" => axpy::task(2.0, &*x, &*z),
-            "stencil" => stencil::task(&*a, &*c),
-            "product" => product::task(&*a, &*b, &*c),
-            "dot" => dot::task(&*x, &*y, &total),
-            _ => histogram::task(&*x, &bins),
+            "axpy" => axpy::task(2.0, &x, &z),
+            "stencil" => stencil::task(&a, &c),
+            "product" => product::task(&a, &b, &c),
+            "dot" => dot::task(&x, &y, &total),
+            _ => histogram::task(&x, &bins),
         };
         let (side, mut kernel, stream) = (n as u32, null_mut(), self.stream.cu_stream());
         let resident = 8 * self.stream.context().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).unwrap() as u32;
