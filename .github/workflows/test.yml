@@ -4,7 +4,7 @@ jobs:
   test:
     runs-on: ubuntu-latest
     # The test command installs Debian's packages by name.
-    container: rust:1.95-bookworm
+    container: rust:1.100-bookworm
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4

@@ -161,7 +161,7 @@ impl Builder {
         let names = format!("one of {}", policy::NAMES.join(", "));
         // Naming the default changes nothing.
         let named = parsed("STARPU_SCHED", &names, |name| {
-            Some(Some(policy::named(name).ok()?).filter(|_| name != policy::NAMES[0]))
+            Some((name != policy::NAMES[0]).then_some(policy::named(name).ok()?))
         })?;
         let policy = self.policy.take().or(named.flatten());
         Runtime::start(self.resolve()?, policy)

@@ -36,7 +36,7 @@ struct Entry {
     bytes: usize,
     local: Box<dyn Local>,
     /// The ranks with a copy, each with the step that used it last. Only the owner knows of others than itself.
-    copies: SmallVec<[(usize, u64); 2]>,
+    copies: SmallVec<(usize, u64), 2>,
     /// Likewise the ranks that hold a partial result, in the order in which they are merged.
     partials: Vec<(usize, Reduction)>,
 }
@@ -221,7 +221,7 @@ impl Directory {
     /// Starts the transfers that a task needs, and has `run` submit it if it is this rank's. Then sends its results home.
     #[inline]
     pub fn submit(&mut self, task: Task<'_>, run: impl FnOnce(Task<'_>) -> Result<()>) -> Result<()> {
-        let mut arguments = SmallVec::<[(Id, Use); 8]>::new();
+        let mut arguments = SmallVec::<(Id, Use), 8>::new();
         for argument in task.arguments() {
             let id = (argument.tag as usize).wrapping_sub(1);
             if !argument.is_whole || self.entries.get(id).is_none_or(Option::is_none) {

@@ -47,7 +47,7 @@ struct Office {
     peers: Vec<Peer>,
     /// Set for good once the ranks' programs have differed.
     mismatch: Option<Error>,
-    landed: SmallVec<[Landing; 2]>,
+    landed: SmallVec<Landing, 2>,
 }
 
 pub struct Post {

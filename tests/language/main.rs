@@ -1,6 +1,7 @@
 //! The codelet language, on every target against the direct call.
 
 #![allow(clippy::needless_range_loop, clippy::too_many_arguments, reason = "kernels are written this way")]
+#![allow(clippy::chunks_exact_to_as_chunks, reason = "codelets have no `as_chunks`")]
 
 #[macro_use]
 #[path = "../common/mod.rs"]

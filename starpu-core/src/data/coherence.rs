@@ -56,7 +56,7 @@ struct Cell {
     /// A thread is copying the cell to the host.
     in_transit: bool,
     /// The valid device copies. Unless `host` or `zero` is set, the first is the one that was written.
-    copies: SmallVec<[Arc<Replica>; 1]>,
+    copies: SmallVec<Arc<Replica>, 1>,
 }
 
 impl Cell {

@@ -14,7 +14,7 @@ use crate::{Csr, CsrRef, Handle, Kind, KindMut, Matrix, MatrixMut, MatrixRef, Re
 pub struct ReadGuard<'a, K: ?Sized> {
     // Declared first, so that it ends before the handle does.
     _lease: Lease,
-    views: SmallVec<[View; 1]>,
+    views: SmallVec<View, 1>,
     _handle: Handle<'a, K>,
 }
 

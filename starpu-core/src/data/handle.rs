@@ -14,7 +14,7 @@ use crate::task::Access;
 use crate::task::node::Action;
 use crate::{Csr, Error, Kind, Matrix, Plain, ReadGuard, Result, Variable, WriteGuard};
 
-pub(crate) type Parts = SmallVec<[Arc<Part>; 1]>;
+pub(crate) type Parts = SmallVec<Arc<Part>, 1>;
 
 /// What all the handles to one registration share. Tasks do not hold it: when the last handle goes, the memory is
 /// freed by a step that follows them.

@@ -68,7 +68,7 @@ impl Rect {
 pub(crate) const FEW_CELLS: usize = 8;
 
 pub(crate) type CellId = u32;
-pub(crate) type Cells = SmallVec<[CellId; 4]>;
+pub(crate) type Cells = SmallVec<CellId, 4>;
 
 /// Divides a root into disjoint cells, each with a value: strips of columns, each cut into runs of rows.
 ///
@@ -78,7 +78,7 @@ pub(crate) struct RegionMap<V> {
     whole: Rect,
     /// By first column, then by first row. Empty while cell 0 is the only one, so an uncut root allocates nothing.
     strips: BTreeMap<usize, BTreeMap<usize, CellId>>,
-    cells: SmallVec<[(Rect, V); 1]>,
+    cells: SmallVec<(Rect, V), 1>,
     free: Vec<CellId>,
 }
 
@@ -104,7 +104,7 @@ impl<V: Clone + Default> RegionMap<V> {
         }
         if self.strips.is_empty() {
             if *rect == self.whole {
-                return Cells::from_slice(&[0]);
+                return Cells::from(&[0]);
             }
             self.strips.insert(0, BTreeMap::from([(0, 0)]));
         }

@@ -297,8 +297,8 @@ impl Backend for Cuda {
             KernelArg::Data(base, offset) => base.addr() as u64 + offset,
             KernelArg::Value(bytes, _) => u64::from_ne_bytes(bytes),
         };
-        let mut words: SmallVec<[u64; 16]> = args.iter().map(word).collect();
-        let mut params: SmallVec<[*mut c_void; 16]> = words.iter_mut().map(|word| ptr::from_mut(word).cast()).collect();
+        let mut words: SmallVec<u64, 16> = args.iter().map(word).collect();
+        let mut params: SmallVec<*mut c_void, 16> = words.iter_mut().map(|word| ptr::from_mut(word).cast()).collect();
         let (stream, params) = (self.stream(stream), params.as_mut_ptr());
         // SAFETY: see above. The driver copies the parameters before it returns.
         self.current(|| unsafe {

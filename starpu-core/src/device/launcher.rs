@@ -19,7 +19,7 @@ pub(super) struct Launched {
     /// Whether anything may have changed the task's data.
     pub any: bool,
     pub slot: Option<usize>,
-    pub programs: SmallVec<[&'static Program; 2]>,
+    pub programs: SmallVec<&'static Program, 2>,
     /// The time that went on building kernels.
     pub building: std::time::Duration,
     count: u64,
@@ -98,7 +98,7 @@ impl Launcher<'_> {
             launched.programs.len() - 1
         });
         let tag = status::tag(launched.count % 2 == 1, armed, index);
-        let mut all = SmallVec::<[KernelArg; 16]>::from_slice(args);
+        let mut all = SmallVec::<KernelArg, 16>::from(args);
         all.extend([KernelArg::Data(status.base, status.offset as u64), KernelArg::value(tag.to_ne_bytes())]);
         // SAFETY: the caller's contract. Every kernel ends with those two parameters.
         unsafe { self.device.backend.launch(launched.stream, (program, kernel), geometry, &all) }?;

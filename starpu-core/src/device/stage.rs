@@ -35,7 +35,7 @@ pub(super) fn streamed(task: &Header) -> impl Iterator<Item = &Part> {
 #[derive(Default)]
 pub(super) struct Staged {
     /// By argument. `None` for one that is empty or streamed.
-    pub replicas: SmallVec<[Option<InUse>; 4]>,
+    pub replicas: SmallVec<Option<InUse>, 4>,
     /// Replicas that its copies read.
     sources: Vec<InUse>,
     /// Each with the index of its argument.
@@ -80,7 +80,7 @@ impl Staged {
         streams: &mut Streams<'_>,
         task: &Header,
         overwrites: u64,
-    ) -> Result<(SmallVec<[View; 4]>, usize)> {
+    ) -> Result<(SmallVec<View, 4>, usize)> {
         let (mut views, mut moved) = (SmallVec::new(), 0);
         for (k, arg) in task.args.iter().enumerate() {
             let (part, intent) = (&*arg.part, Intent::of(arg.access, overwrites, k));

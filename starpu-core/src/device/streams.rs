@@ -19,7 +19,7 @@ pub(super) struct Uses {
 
 /// The events that end a batch of operations.
 pub(super) struct Fence {
-    events: SmallVec<[Raw; 2]>,
+    events: SmallVec<Raw, 2>,
     tick: Tick,
 }
 

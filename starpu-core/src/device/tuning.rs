@@ -60,7 +60,7 @@ impl Tuning {
 }
 
 /// A codelet, by the address of its variants, and the logarithms of its arguments' sizes.
-type Class = (usize, SmallVec<[u8; 16]>);
+type Class = (usize, SmallVec<u8, 16>);
 
 enum Trials {
     /// For each variant: the runs so far, and the least seconds for an operation. Infinity rules it out.

@@ -34,7 +34,7 @@ pub(super) struct Facts {
     pub group: Group,
     priority: i32,
     /// The arguments whose contents it needs.
-    pub data: SmallVec<[Arc<Part>; 4]>,
+    pub data: SmallVec<Arc<Part>, 4>,
     /// The seconds of the longest chain of tasks that waits for it.
     tail: f64,
     pub stage: Stage,

@@ -121,7 +121,7 @@ impl Shared {
     }
 
     fn assign(&self, mut state: MutexGuard<'_, State>) {
-        let (State { planner, ready, releasing: 0 }, mut started) = (&mut *state, SmallVec::<[Ready; 4]>::new()) else {
+        let (State { planner, ready, releasing: 0 }, mut started) = (&mut *state, SmallVec::<Ready, 4>::new()) else {
             return;
         };
         let outcome = planner.assign(&mut |machine, job, worker| {

@@ -129,7 +129,7 @@ mod tests {
                     let (sleep, items) = &*shared;
                     let has_work = || items.load(Ordering::Relaxed) > 0;
                     sleep.start_searching();
-                    while items.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1)).is_err() {
+                    while items.try_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1)).is_err() {
                         sleep.sleep(has_work);
                     }
                     sleep.stop_searching(has_work);

@@ -39,7 +39,7 @@ pub struct Timing {
 impl Timing {
     /// The time that is predicted: the median of the samples, or the lower of the two in the middle.
     pub fn seconds(&self) -> f64 {
-        let mut sorted = smallvec::SmallVec::<[f64; 8]>::from_slice(&self.samples);
+        let mut sorted = smallvec::SmallVec::<f64, 8>::from(&self.samples[..]);
         sorted.sort_by(f64::total_cmp);
         sorted[(sorted.len() - 1) / 2]
     }

@@ -18,7 +18,7 @@ use crate::{Handle, Result, Runtime, Target};
 pub struct Task<'a> {
     pub(super) codelet: &'static Codelet,
     pub(super) values: Values,
-    pub(super) args: SmallVec<[Argument<'a>; 4]>,
+    pub(super) args: SmallVec<Argument<'a>, 4>,
     pub(super) priority: i32,
     pub(super) request: Request,
     pub(super) extras: Option<Box<Extras>>,

@@ -19,7 +19,7 @@ const SERIAL_SHIFT: u32 = 3;
 /// What `waiting` starts at, so that it cannot reach zero while edges are still being added.
 pub(crate) const BIAS: u32 = 1 << 31;
 
-pub(crate) type Successors<N> = SmallVec<[N; 3]>;
+pub(crate) type Successors<N> = SmallVec<N, 3>;
 
 pub(crate) struct Edges<N> {
     /// The serial number of the node's present use, and the flags above.

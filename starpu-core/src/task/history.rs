@@ -18,7 +18,7 @@ const MAX_SHARERS: usize = 32;
 struct Cell {
     writer: NodeRef,
     /// The nodes since `writer` that may run in any order: all readers, or all commuting updates.
-    sharers: SmallVec<[NodeRef; 2]>,
+    sharers: SmallVec<NodeRef, 2>,
     sharing: Access,
 }
 

@@ -54,7 +54,7 @@ pub(crate) struct State {
     pub extras: Option<Box<Extras>>,
 }
 
-pub(crate) type Args = SmallVec<[Arg; 4]>;
+pub(crate) type Args = SmallVec<Arg, 4>;
 
 pub(crate) struct Arg {
     pub part: Arc<Part>,
@@ -126,7 +126,7 @@ impl Header {
 
     /// The arguments in host memory.
     #[inline]
-    pub fn views(&self) -> SmallVec<[View; 4]> {
+    pub fn views(&self) -> SmallVec<View, 4> {
         self.args.iter().map(|arg| arg.part.view()).collect()
     }
 }
@@ -278,4 +278,4 @@ impl Ready {
     }
 }
 
-pub(crate) type ReadyList = SmallVec<[Ready; 8]>;
+pub(crate) type ReadyList = SmallVec<Ready, 8>;

@@ -28,7 +28,7 @@ impl Shared {
         let private = self.check(&task)?;
         let mut estimate = None;
         if let Some(predict) = task.codelet.estimate {
-            let views: SmallVec<[View; 4]> = task.args.iter().map(|arg| arg.part.view()).collect();
+            let views: SmallVec<View, 4> = task.args.iter().map(|arg| arg.part.view()).collect();
             // SAFETY: the values and shapes are the task's own, and an estimate reads no data.
             let predicted = unsafe { predict(task.values.address(), &views) };
             let is_watched = self.scheduler.is_chosen || self.recorder.is_some();
@@ -131,7 +131,7 @@ impl Shared {
             task.extras.get_or_insert_default().note = Some(Note { submitted: self.now(), reason, ..Note::default() });
         }
 
-        let after: SmallVec<[NodeRef; 2]> = task.extras.iter().flat_map(|e| &e.after).map(|id| id.node).collect();
+        let after: SmallVec<NodeRef, 2> = task.extras.iter().flat_map(|e| &e.after).map(|id| id.node).collect();
         let follows =
             place != Place::CPU && job.is_none() && after.is_empty() && crate::device::may_follow(task.codelet);
         let mut ready = ReadyList::new();

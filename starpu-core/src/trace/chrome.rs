@@ -19,7 +19,7 @@ const MOST_EDGES: usize = 64;
 #[derive(Clone, Default)]
 struct Node {
     serial: u64,
-    after: SmallVec<[u64; 2]>,
+    after: SmallVec<u64, 2>,
     /// The track and the start of a task that has ended.
     ran: Option<(u32, u64)>,
 }
@@ -91,8 +91,8 @@ impl Writer {
     }
 
     /// The tasks that a node waited for, also through nodes that are no tasks.
-    fn predecessors(&self, mut open: SmallVec<[u64; 2]>) -> SmallVec<[(u64, (u32, u64)); 4]> {
-        let (mut found, mut steps) = (SmallVec::<[(u64, (u32, u64)); 4]>::new(), 0..4 * MOST_EDGES);
+    fn predecessors(&self, mut open: SmallVec<u64, 2>) -> SmallVec<(u64, (u32, u64)), 4> {
+        let (mut found, mut steps) = (SmallVec::<(u64, (u32, u64)), 4>::new(), 0..4 * MOST_EDGES);
         while let Some(serial) = open.pop().filter(|_| found.len() < MOST_EDGES && steps.next().is_some()) {
             match self.recent.get(serial as usize % RECENT).filter(|node| node.serial == serial) {
                 Some(Node { ran: Some(ran), .. }) if found.iter().all(|known| known.0 != serial) => {

@@ -14,7 +14,7 @@ pub unsafe fn update<T: Copy>(at: *mut T, change: impl Fn(T) -> T) {
             // SAFETY: the caller's contract, and the integer has the size of `T`.
             unsafe {
                 let step = |old| Some(transmute_copy(&change(transmute_copy(&old)))).filter(|new| *new != old);
-                let _ = <$atomic>::from_ptr(at.cast()).fetch_update(Relaxed, Relaxed, step);
+                let _ = <$atomic>::from_ptr(at.cast()).try_update(Relaxed, Relaxed, step);
             }
         };
     }
