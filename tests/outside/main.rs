@@ -8,21 +8,24 @@ mod random;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::RwLock;
 
 use starpu::Target;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+/// The crates share a target folder. A test that changes its NVRTC has it alone, or all would rebuild it in turns.
+static TARGET: RwLock<()> = RwLock::new(());
+
 /// A crate whose one dependency is `starpu`.
 struct Crate {
     name: String,
     folder: tempfile::TempDir,
-    /// Crates that are built with the same NVRTC share this.
     target: PathBuf,
 }
 
 impl Crate {
-    fn new(name: &str, edition: u32, target: &str, source: &str) -> Self {
+    fn new(name: &str, edition: u32, source: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let manifest = format!(
             "[package]\nname = '{name}'\nedition = '{edition}'\n[dependencies]\nstarpu = {{ path = '{ROOT}' }}\n\
@@ -32,7 +35,7 @@ impl Crate {
         std::fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
         std::fs::write(folder.path().join("src/main.rs"), source).unwrap();
         std::fs::copy(Path::new(ROOT).join("Cargo.lock"), folder.path().join("Cargo.lock")).unwrap();
-        Self { name: name.into(), folder, target: Path::new(env!("CARGO_TARGET_TMPDIR")).join(target) }
+        Self { name: name.into(), folder, target: Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside") }
     }
 
     fn cargo(&self, command: &[&str], nvrtc: Option<&Path>) -> Output {
@@ -86,7 +89,8 @@ fn first_program() -> String {
 
 #[test]
 fn the_first_program_runs_with_and_without_toolkits() {
-    let user = Crate::new("first", 2024, "switching", &first_program());
+    let _alone = TARGET.write();
+    let user = Crate::new("first", 2024, &first_program());
     let holds_ptx = |program: &Command| {
         std::fs::read(program.get_program()).unwrap().windows(26).any(|bytes| bytes == b".visible .entry axpy_kerne")
     };
@@ -131,25 +135,27 @@ fn the_first_program_runs_with_and_without_toolkits() {
         assert!(failed(run(&[(variable, "-2")], None)).contains(&format!("{variable} is \"-2\", but must be")));
     }
 
+    assert!(failed(user.cargo(&["build"], Some(user.folder.path()))).contains("STARPU_NVRTC"));
     if let Some(nvrtc) = nvrtc_folder() {
         assert!(holds_ptx(&user.build(Some(nvrtc))));
     }
-    assert!(failed(user.cargo(&["build"], Some(user.folder.path()))).contains("STARPU_NVRTC"));
 }
 
 #[test]
 fn a_failure_that_nobody_collected_is_printed() {
+    let _shared = TARGET.read();
     let source = "fn main() { let rt = starpu::Runtime::new().unwrap(); rt.submit(starpu::Task::closure((), |()| Err(\"unseen\"))).unwrap(); }";
     assert!(
-        succeeded(Crate::new("silent", 2024, "shared", source).build(nvrtc_folder()).output().unwrap())
+        succeeded(Crate::new("silent", 2024, source).build(nvrtc_folder()).output().unwrap())
             .contains("nobody collected: task `closure` failed on cpu: unseen")
     );
 }
 
 #[test]
 fn expansion_is_quiet_under_strict_lints_in_both_editions() {
+    let _shared = TARGET.read();
     for edition in [2021, 2024] {
-        let user = Crate::new("strict", edition, "shared", include_str!("strict.rs"));
+        let user = Crate::new("strict", edition, include_str!("strict.rs"));
         succeeded(user.cargo(&["clippy", "--", "-D", "warnings"], nvrtc_folder()));
         succeeded(user.build(nvrtc_folder()).output().unwrap());
     }
@@ -157,6 +163,7 @@ fn expansion_is_quiet_under_strict_lints_in_both_editions() {
 
 #[test]
 fn code_past_the_limits_is_refused_and_code_within_them_compiles() {
+    let _shared = TARGET.read();
     let codelet =
         |name: &str, value: String| format!("#[starpu::codelet] fn {name}(x: &mut [u32]) {{ x[0] = {value}; }}\n");
     let calls = |name: &str, depth: usize, body: &str| {
@@ -178,9 +185,9 @@ fn code_past_the_limits_is_refused_and_code_within_them_compiles() {
             + &codelet("branches", branches)
     };
     let within = nested(240) + &calls("deep", 90, "f(v) + 1") + "fn main() {}";
-    succeeded(Crate::new("within", 2024, "shared", &within).cargo(&["check"], nvrtc_folder()));
+    succeeded(Crate::new("within", 2024, &within).cargo(&["check"], nvrtc_folder()));
     let past = nested(600) + &calls("deep", 130, "f(v) + 1") + &calls("wide", 20, "f(v) ^ f(v + 1)") + "fn main() {}";
-    let errors = failed(Crate::new("past", 2024, "shared", &past).cargo(&["check"], nvrtc_folder()));
+    let errors = failed(Crate::new("past", 2024, &past).cargo(&["check"], nvrtc_folder()));
     assert_eq!(errors.matches("nests more than 256 levels").count(), 3, "{errors}");
     assert!(
         errors.contains("nests more than 400 levels") && errors.contains("more than 100000 expressions"),

@@ -2,12 +2,13 @@
 
 use std::process::Command;
 
-use crate::{Crate, common, generator, nvrtc_folder, succeeded};
+use crate::{Crate, TARGET, common, generator, nvrtc_folder, succeeded};
 
 const CODELETS_A_CRATE: usize = 50;
 
 #[test]
 fn random_codelets_give_what_rustc_gives() {
+    let _shared = TARGET.read();
     let seeds = std::env::var("STARPU_TEST_SEEDS").unwrap_or("0..200".into());
     let (first, end) = seeds.split_once("..").unwrap();
     let seeds: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap()).collect();
@@ -17,7 +18,7 @@ fn random_codelets_give_what_rustc_gives() {
         let codelets: String = seeds.iter().map(|&seed| generator::codelet(seed)).collect();
         let cases: String = seeds.iter().map(|seed| format!("({seed}, c{seed}, c{seed}::task),")).collect();
         let source = format!("{}const CASES: &[Case] = &[{cases}];\n{codelets}", include_str!("random_main.rs"));
-        let user = Crate::new(&format!("random{}", seeds[0]), 2024, "shared", &source);
+        let user = Crate::new(&format!("random{}", seeds[0]), 2024, &source);
         let program = user.build(nvrtc_folder()).get_program().to_owned();
         for isa in ["baseline", "avx2"] {
             succeeded(Command::new(&program).arg("cpu").env("STARPU_CPU_ISA", isa).output().unwrap());
