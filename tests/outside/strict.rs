@@ -38,7 +38,7 @@ const fn shifted(x: f32) -> f32 {
 /// If there are none.
 #[codelet]
 pub fn amplify(gain: Gain, values: &mut [f32], task: &mut u32) {
-    assert!(!values.is_empty());
+    assert!(!values.is_empty(), "there are no values");
     for views in parallel(0..values.len()) {
         values[views] = shifted(values[views]) * gain.by;
         *task += 1;
