@@ -125,6 +125,28 @@ fn the_other_iterations_stop_soon_after_one_fails() {
     fails!(["index 999 is out of bounds"] fail_early(ref vec![0u64; 999], mut One(0u64)));
 }
 
+/// By the time that these fail, other workers are deep in chunks of their own.
+#[codelet(target = "cpu")]
+fn fail_late(reduces: bool, limit: &[u64], total: &mut u64) {
+    if reduces {
+        for i in parallel(0..1u64 << 60) {
+            *total += limit[if i == 3 << 20 { 999 } else { (i % 999) as usize }];
+        }
+    }
+    for i in parallel(0..1u64 << 60) {
+        assert!(limit[if i == 3 << 20 { 999 } else { (i % 999) as usize }] == 0);
+    }
+}
+
+#[test]
+fn workers_leave_the_chunks_that_they_have_begun_when_one_fails() {
+    for reduces in [false, true] {
+        let (limit, total) = (RT.register(vec![0u64; 999]), RT.variable(0u64));
+        RT.submit(fail_late::task(reduces, &limit, &total)).unwrap();
+        assert!(total.into_inner().unwrap_err().to_string().contains("index 999 is out of bounds"));
+    }
+}
+
 #[codelet]
 fn overflow(x: &mut [i32]) {
     for i in parallel(0..x.len()) {

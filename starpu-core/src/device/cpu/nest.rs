@@ -1,6 +1,7 @@
 //! Cuts the iterations of a generated parallel loop into chunks.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ const CHUNK_WORK: f64 = 8_000.0;
 /// Operations in a loop that takes a fraction of a millisecond.
 const BRIEF_WORK: f64 = 2e6;
 const MAX_CHUNKS: u64 = 1024;
+/// The iterations after which a chunk looks for the failure of another.
+const PATIENCE: u64 = 1 << 20;
 /// The bytes of one loop's data that a core can expect to find in the cache afterwards.
 const CACHE: u64 = 32 << 20;
 /// The iterations in a tile's row. The cache holds a line for each.
@@ -108,6 +111,18 @@ impl Nest {
         Ok(())
     }
 
+    /// The same for a chunk, which gives up once any chunk has `failed`.
+    #[inline]
+    fn chunk(&self, start: u64, end: u64, failed: &AtomicBool, mut rows: impl FnMut(Rows) -> Result<()>) -> Result<()> {
+        let (mut at, end) = (start, end.min(self.total));
+        while at < end && !failed.load(Ordering::Relaxed) {
+            let count = if end - at > PATIENCE { self.rounded(PATIENCE, self.lanes).min(end - at) } else { end - at };
+            self.rows(at, at + count, &mut rows).inspect_err(|_| failed.store(true, Ordering::Relaxed))?;
+            at += count;
+        }
+        Ok(())
+    }
+
     /// Whether so many bytes from each iteration would not stay in the cache.
     #[inline]
     pub fn outgrows_cache(&self, bytes: u64) -> bool {
@@ -126,14 +141,14 @@ impl Nest {
             return self.rows(0, self.total, |run| row((run, ())));
         }
         // Equal shares matter more than whole blocks.
-        let (threads, row) = (self.threads() as u64, Racy(row));
+        let (threads, row, failed) = (self.threads() as u64, Racy(row), AtomicBool::new(false));
         let share = self.rounded(self.total.div_ceil(threads), self.lanes.min(16));
         let size = self.rounded(share.div_ceil(self.chunks().div_ceil(threads)), self.lanes);
         let per_share = share.div_ceil(size);
         run_chunks((self.total.div_ceil(share) * per_share) as usize, self.is_brief(), &|k| {
             let (base, offset) = (k as u64 / per_share * share, k as u64 % per_share * size);
             let [start, end] = [offset, offset.saturating_add(size).min(share)].map(|at| base.saturating_add(at));
-            self.rows(start, end, |run| row.get()((run, ())))
+            self.chunk(start, end, &failed, |run| row.get()((run, ())))
         })
     }
 
@@ -157,10 +172,10 @@ impl Nest {
         } else {
             self.rounded(self.total.div_ceil(self.chunks().next_power_of_two()), self.lanes)
         };
-        let row = Racy(row);
+        let (row, failed) = (Racy(row), AtomicBool::new(false));
         let fold = |k| {
             let (mut partial, start) = (identity, k * size);
-            self.rows(start, u64::saturating_add(start, size), |run| {
+            self.chunk(start, u64::saturating_add(start, size), &failed, |run| {
                 row.get()((run, partial)).map(|folded| partial = folded)
             })
             .map(|()| partial)
