@@ -1,4 +1,6 @@
 //! Polynomials with integer coefficients.
+//!
+//! Cargo does not optimize a macro, so the busiest functions here and in the solver are plain loops.
 
 use std::ops::{Add, Mul, Neg, Sub};
 
@@ -18,13 +20,15 @@ pub struct Monomial(u128);
 impl Monomial {
     const ONE: Self = Self(0);
 
-    pub fn factors(self) -> impl Iterator<Item = Sym> {
-        let mut rest = self.0;
-        std::iter::from_fn(move || {
-            let factor = (rest & ((1 << BITS) - 1)) as Sym;
-            rest >>= BITS;
-            (factor != 0).then_some(factor)
-        })
+    pub fn factors(mut self) -> impl Iterator<Item = Sym> {
+        std::iter::from_fn(move || self.pop())
+    }
+
+    /// Takes out the least factor.
+    pub fn pop(&mut self) -> Option<Sym> {
+        let factor = self.0 as Sym & ((1 << BITS) - 1);
+        self.0 >>= BITS;
+        if factor == 0 { None } else { Some(factor) }
     }
 
     fn of(mut factors: Vec<Sym>) -> Option<Self> {
@@ -43,8 +47,14 @@ impl Monomial {
 
     /// The quotient by one unknown, if that is a factor.
     fn without(self, sym: Sym) -> Option<Self> {
-        let at = self.factors().position(|factor| factor == sym)? as u32 * BITS;
-        Some(Self(self.0 >> (at + BITS) << at | self.0 & ((1 << at) - 1)))
+        let mut at = 0;
+        while self.0 >> at != 0 {
+            if (self.0 >> at) as Sym & ((1 << BITS) - 1) == sym {
+                return Some(Self(self.0 >> (at + BITS) << at | self.0 & ((1 << at) - 1)));
+            }
+            at += BITS;
+        }
+        None
     }
 }
 
@@ -66,19 +76,42 @@ impl Poly {
         Self { terms: vec![(Monomial(sym.into()), 1)], void: false }
     }
 
-    fn collect(terms: impl Iterator<Item = Option<(Monomial, i128)>>) -> Self {
-        let mut sum: Vec<(Monomial, i128)> = Vec::new();
-        for term in terms {
-            let Some((monomial, coefficient)) = term.filter(|term| term.1.unsigned_abs() < 1 << 110) else {
-                return Self::VOID;
-            };
-            match sum.binary_search_by_key(&monomial, |term| term.0) {
-                Ok(at) => sum[at].1 += coefficient,
-                Err(at) => sum.insert(at, (monomial, coefficient)),
-            }
+    /// Adds a term, or becomes void if that is missing or too large. `bounded` checks the number of terms.
+    fn add_term(&mut self, monomial: Option<Monomial>, coefficient: Option<i128>) {
+        const LIMIT: i128 = 1 << 110;
+        let (Some(monomial), Some(coefficient)) = (monomial, coefficient) else { return self.void = true };
+        if coefficient <= -LIMIT || coefficient >= LIMIT {
+            return self.void = true;
         }
-        sum.retain(|term| term.1 != 0);
-        if sum.len() > MAX_TERMS { Self::VOID } else { Self { terms: sum, void: false } }
+        // Terms mostly come in order.
+        let terms = &mut *self.terms;
+        let mut at = terms.len();
+        while at > 0 && terms[at - 1].0.0 > monomial.0 {
+            at -= 1;
+        }
+        if at > 0 && terms[at - 1].0.0 == monomial.0 {
+            terms[at - 1].1 += coefficient;
+            if terms[at - 1].1 == 0 {
+                self.terms.remove(at - 1);
+            }
+        } else {
+            self.terms.insert(at, (monomial, coefficient));
+        }
+    }
+
+    fn bounded(self) -> Self {
+        if self.void || self.terms.len() > MAX_TERMS { Self::VOID } else { self }
+    }
+
+    /// Adds `other` times one term.
+    fn add_multiple(mut self, other: &Self, (factor, scale): (Monomial, i128)) -> Self {
+        let mut rest = &*other.terms;
+        while let [(monomial, coefficient), later @ ..] = rest {
+            self.add_term(monomial.times(factor), coefficient.checked_mul(scale));
+            rest = later;
+        }
+        self.void |= other.void;
+        self
     }
 
     pub fn is_void(&self) -> bool {
@@ -120,9 +153,14 @@ impl Poly {
 
     /// `c`, where this is `c * sym + rest`.
     pub fn coefficient(&self, sym: Sym) -> Self {
-        Self::collect(
-            self.terms.iter().filter_map(|&(monomial, coefficient)| Some(Some((monomial.without(sym)?, coefficient)))),
-        )
+        let (mut found, mut rest) = (Self::constant(0), &*self.terms);
+        while let [(monomial, coefficient), later @ ..] = rest {
+            if let quotient @ Some(_) = monomial.without(sym) {
+                found.add_term(quotient, Some(*coefficient));
+            }
+            rest = later;
+        }
+        found.bounded()
     }
 
     pub fn substitute(&self, sym: Sym, value: &Self) -> Self {
@@ -130,10 +168,11 @@ impl Poly {
     }
 
     pub fn rename(&self, name: impl Fn(Sym) -> Sym) -> Self {
-        let renamed = self.terms.iter().map(|&(monomial, coefficient)| {
-            Some((Monomial::of(monomial.factors().map(&name).collect())?, coefficient))
-        });
-        if self.void { Self::VOID } else { Self::collect(renamed) }
+        let mut renamed = Self { terms: Vec::new(), void: self.void };
+        for &(monomial, coefficient) in &self.terms {
+            renamed.add_term(Monomial::of(monomial.factors().map(&name).collect()), Some(coefficient));
+        }
+        renamed.bounded()
     }
 
     /// A quotient and a remainder, such that this is `quotient * divisor + remainder`.
@@ -156,11 +195,7 @@ impl Add for &Poly {
     type Output = Poly;
 
     fn add(self, other: &Poly) -> Poly {
-        if self.void || other.void {
-            Poly::VOID
-        } else {
-            Poly::collect(self.terms.iter().chain(&other.terms).map(|&term| Some(term)))
-        }
+        self.clone().add_multiple(other, (Monomial::ONE, 1)).bounded()
     }
 }
 
@@ -179,7 +214,7 @@ impl Sub for &Poly {
     type Output = Poly;
 
     fn sub(self, other: &Poly) -> Poly {
-        self + &-other
+        self.clone().add_multiple(other, (Monomial::ONE, -1)).bounded()
     }
 }
 
@@ -187,8 +222,7 @@ impl Mul for &Poly {
     type Output = Poly;
 
     fn mul(self, other: &Poly) -> Poly {
-        let products =
-            self.terms.iter().flat_map(|a| other.terms.iter().map(|b| Some((a.0.times(b.0)?, a.1.checked_mul(b.1)?))));
-        if self.void || other.void { Poly::VOID } else { Poly::collect(products) }
+        let zero = Poly { terms: Vec::new(), void: self.void || other.void };
+        other.terms.iter().fold(zero, |sum, &term| sum.add_multiple(self, term)).bounded()
     }
 }

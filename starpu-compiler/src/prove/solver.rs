@@ -148,7 +148,18 @@ impl Solver {
     }
 
     fn top(&self, poly: &Poly) -> Option<Sym> {
-        poly.symbols().max_by_key(|&sym| (self.symbol(sym).origin.is_none(), self.symbol(sym).level, sym & !PRIME, sym))
+        let (mut top, mut highest) = (None, 0);
+        for &(mut monomial, _) in poly.terms() {
+            while let Some(sym) = monomial.pop() {
+                let Symbol { origin, level, .. } = self.symbol(sym);
+                let depth = (origin.is_none() as u64) << 8 | *level as u64;
+                let rank = depth << 32 | ((sym & !PRIME) as u64) << 1 | (sym & PRIME != 0) as u64;
+                if rank > highest {
+                    (top, highest) = (Some(sym), rank);
+                }
+            }
+        }
+        top
     }
 
     pub fn fact(&self, value: Value, source: Source) -> Option<Rc<Fact>> {
@@ -240,25 +251,27 @@ impl Solver {
         }
         let (coefficient, Symbol { range, facts: own, cases, .. }) = (goal.coefficient(top), self.symbol(top).clone());
         let own = if top & PRIME == 0 { own } else { self.primed_facts(&own) };
-        let usable = self
-            .facts
-            .iter()
-            .rev()
-            .chain(&own)
-            .filter(|fact| fact.top == Some(top) && (hoist || fact.needs.is_empty()));
-        let usable = usable.filter(|fact| !hoist || fact.source <= self.last_resort);
-        let mut bounds: Vec<_> = usable.map(|fact| (fact.poly.coefficient(top), Rc::clone(fact))).collect();
-        bounds.sort_by_key(|(_, fact)| fact.source);
+        let (mut bounds, mut facts) = (Vec::new(), &*self.facts);
+        while let [earlier @ .., fact] = facts {
+            if matches!(fact.top, Some(its) if its == top) {
+                bounds.push(Rc::clone(fact));
+            }
+            facts = earlier;
+        }
+        bounds.extend(own.into_iter().filter(|fact| fact.top == Some(top)));
+        bounds.retain(|fact| if hoist { fact.source <= self.last_resort } else { fact.needs.is_empty() });
+        bounds.sort_by_key(|fact| fact.source);
         let sign = [1, -1].into_iter().find_map(|sign| Some((sign, self.search(&coefficient.times(sign), false)?)));
         // Sizes and strides are seldom negative.
         let likely = coefficient.terms().last().map_or(1, |term| term.1.signum());
         let sign = sign.or_else(|| Some((likely, hoist.then(|| self.search(&coefficient.times(likely), true))??)));
 
         let mut by_branch: Option<Needs> = None;
-        for (its, fact) in bounds {
+        for fact in bounds {
             if by_branch.is_some() && fact.source != Source::Structure {
                 continue;
             }
+            let its = fact.poly.coefficient(top);
             let (rest, needs) = match (its.as_constant(), &sign) {
                 _ if its == coefficient => (goal - &fact.poly, &fact.needs),
                 // `scale * goal > -scale` is enough, in integers.
