@@ -76,7 +76,7 @@ impl Poly {
         Self { terms: vec![(Monomial(sym.into()), 1)], void: false }
     }
 
-    /// Adds a term, or becomes void if that is missing or too large. `bounded` checks the number of terms.
+    /// Adds a term, or becomes void if it is missing or a coefficient is too large. `bounded` checks the number of terms.
     fn add_term(&mut self, monomial: Option<Monomial>, coefficient: Option<i128>) {
         const LIMIT: i128 = 1 << 110;
         let (Some(monomial), Some(coefficient)) = (monomial, coefficient) else { return self.void = true };
@@ -91,6 +91,7 @@ impl Poly {
         }
         if at > 0 && terms[at - 1].0.0 == monomial.0 {
             terms[at - 1].1 += coefficient;
+            self.void |= terms[at - 1].1.abs() >= LIMIT;
             if terms[at - 1].1 == 0 {
                 self.terms.remove(at - 1);
             }
@@ -224,5 +225,18 @@ impl Mul for &Poly {
     fn mul(self, other: &Poly) -> Poly {
         let zero = Poly { terms: Vec::new(), void: self.void || other.void };
         other.terms.iter().fold(zero, |sum, &term| sum.add_multiple(self, term)).bounded()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Poly;
+
+    #[test]
+    fn a_sum_that_outgrows_the_limit_is_void() {
+        let large = Poly::symbol(1).times(1 << 109);
+        assert!(!large.is_void());
+        assert!((&(&large + &large) + &large).is_void());
+        assert!((&(&-&large - &large) - &large).is_void());
     }
 }
